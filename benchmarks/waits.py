@@ -7,9 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from fl_al.engines import ray
-
-from .command import fl_al
+from .command import fl_al, flower_environment, flwr_run
 from .digits import jittered
 from .meter import measure
 
@@ -17,11 +15,6 @@ ROOT, FL_AL = Path(__file__).parents[1], f"{sysconfig.get_path('scripts')}/fl-al
 SEARCH = {"mode": "synthetic", "selector": "var", "search": "lso"}
 Wait = tuple[str, list[str], str]
 """A name, a command, and words that it prints if it works."""
-
-
-def flwr_run(app: Path, *options: str) -> list[str]:
-    flag = ray.federation_config(5, 0)
-    return ["flwr", "run", str(app), "--stream", "--federation-config", flag, *options]
 
 
 def of_any_size() -> Iterator[Wait]:
@@ -58,7 +51,7 @@ def main() -> None:
         groups = {"": of_any_size(), "4,000": on("mnist-5k", scratch), "60,000": on(large, scratch)}
         for size, waits in groups.items():
             for what, command, sign in waits:
-                environment = ray._environment(scratch) if "flwr" in command else os.environ
+                environment = flower_environment(scratch) if "flwr" in command else os.environ
                 seconds, peak = measure(command, environment, sign)
                 print(f"{what:32}{size:>7}{seconds:7.1f} s{peak / 1e9:6.1f} GB", flush=True)
 

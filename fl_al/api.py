@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fl_al.comparison.design import extended, home_of, load_design
+from fl_al import engines
+from fl_al.comparison.design import Design, extended, home_of, load_design
 from fl_al.config import Config, read
 from fl_al.errors import BadInput
 from fl_al.references import check_reachable, name_of, pin
 
 if TYPE_CHECKING:
+    from fl_al.job import Job
     from fl_al.results import Comparison, Run
 
 ENGINES = re.compile(r"inline|ray(@\S+:[0-9]{1,5})?")
@@ -32,11 +34,11 @@ def run(
     """
     check_engine(engine)
     checked = pinned(_read(config, keys, engine))
-    from fl_al.preparation import create_job, new_folder
+    with engines.start(engine, [checked]) as started:
+        from fl_al.preparation import create_job, new_folder
 
-    folder = new_folder(out)
-    create_job(folder, {".": checked})
-    return _finish(folder, engine)
+        folder = new_folder(out)
+        return _finish(folder, create_job(folder, {".": checked}), started)
 
 
 def compare(
@@ -64,13 +66,7 @@ def compare(
     design = extended(saved, checked, selectors, seeds, sweep or {}, target, ceiling)
     swept = [value for axis in design.sweep.values() for value in axis.values()]
     check_reachable([*design.selectors.values(), *swept], engine)
-    from fl_al.comparison.conduct import conduct
-    from fl_al.preparation import new_folder
-    from fl_al.results import Comparison
-
-    folder = folder if folder and saved else new_folder(out)
-    conduct(folder, design, saved, engine)
-    return Comparison(folder)
+    return _conduct(folder if saved else out, design, saved, engine)
 
 
 def resume(folder: Path | str, *, engine: str = "ray") -> "Run | Comparison":
@@ -80,24 +76,36 @@ def resume(folder: Path | str, *, engine: str = "ray") -> "Run | Comparison":
     """
     check_engine(engine)
     folder = Path(folder).expanduser().resolve()
-    if not (home := home_of(folder)):
-        return _finish(folder, engine)
-    from fl_al.comparison.conduct import conduct
-    from fl_al.results import Comparison
-
-    design = load_design(home)
-    assert design
-    conduct(home, design, design, engine)
-    return Comparison(home)
-
-
-def _finish(folder: Path, engine: str) -> "Run":
+    if home := home_of(folder):
+        design = load_design(home)
+        assert design
+        return _conduct(home, design, design, engine)
     from fl_al.job import open_job
+
+    job = open_job(folder)
+    with engines.start(engine, [job.config]) as started:
+        return _finish(folder, job, started)
+
+
+def _conduct(
+    out: Path | str | None, design: Design, saved: Design | None, engine: str
+) -> "Comparison":
+    with engines.start(engine, map(design.config, design.entries)) as started:
+        from fl_al.comparison.conduct import conduct
+        from fl_al.preparation import new_folder
+        from fl_al.results import Comparison
+
+        folder = Path(out) if out and saved else new_folder(out)
+        conduct(folder, design, saved, started)
+    return Comparison(folder)
+
+
+def _finish(folder: Path, job: "Job", engine: engines.Engine) -> "Run":
     from fl_al.launching import drive
     from fl_al.reports.write import is_stale, write_reports
     from fl_al.results import Run
 
-    drive(folder, open_job(folder), engine)
+    drive(folder, job, engine)
     if is_stale(folder):
         write_reports(folder)
     return Run(folder)

@@ -1,5 +1,7 @@
 """The `fl-al` command."""
 
+import atexit
+import gc
 import os
 import pkgutil
 import signal
@@ -25,6 +27,9 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning threads crawl on a busy machine
+    # Looking for garbage among torch's objects adds a second to the start, and one to the end.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

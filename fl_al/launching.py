@@ -3,9 +3,12 @@
 import shlex
 import time
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
+from flwr.app import UserConfig
+
+from fl_al.engines import Engine
+from fl_al.engines.inline import serve
 from fl_al.errors import BadInput, RunFailed, Waiting
 from fl_al.files import ERROR_FILE
 from fl_al.folder import Status, is_done, locked, set_status
@@ -17,7 +20,7 @@ from fl_al.simulation import cut
 from fl_al.watching import LogTail, showing_progress
 
 
-def drive(folder: Path, job: Job, engine: str) -> None:
+def drive(folder: Path, job: Job, engine: Engine) -> None:
     """Returns once the job is done. Else raises, and leaves it ready to resume."""
     with locked(folder, "launcher"):
         with locked(folder, "server"):
@@ -28,14 +31,14 @@ def drive(folder: Path, job: Job, engine: str) -> None:
             raise BadInput(f"{folder} is a deployment's: go on with `flwr run`, and the key resume")
         _waiting_at(folder, job)  # a slip in a person's answers is refused before the start
         for arm in job.arms:
-            check_reachable(arm.config.model_dump().values(), engine)
+            check_reachable(arm.config.model_dump().values(), engine.name)
         cut.cache_clear()  # the files may have changed since this process last read them
-        name, _, address = engine.partition("@")
-        run = import_module(f"fl_al.engines.{name}").runner(folder, job, address)
+        run_config: UserConfig = {"resume": str(folder), "quiet": True}
+        grid = engine.grid(folder, job, run_config)
         tail, began = LogTail(folder), time.time()
         try:
             with showing_progress(folder):
-                run()
+                serve(grid, run_config)
             if (cause := tail.failure()) is not None:
                 raise RunFailed(cause)
         except KeyboardInterrupt:

@@ -34,10 +34,6 @@ class LogTail:
         self.lines += new
         return new
 
-    def ended(self) -> bool:
-        self.read()
-        return any(line.startswith(_ENDINGS) for line in self.lines)
-
     def failure(self) -> str | None:
         self.read()
         _, found, cause = "\n".join(["", *self.lines]).partition("\nfailed: ")

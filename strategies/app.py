@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import joblib
 import torch
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fl_al.config import Config, parse
-from fl_al.engines.ray import federation_config
+from fl_al.engines.shares import federation_config
 from fl_al.errors import BadInput, RunFailed, Waiting
 from fl_al.folder import locked, set_status
 from fl_al.job import Job, open_job
@@ -67,7 +68,7 @@ def _drive(job: Job, folder: Path, sites: Sites, log: Log) -> None:
 def _advise(wanted: Config, node: Identity) -> None:
     """Only Flower's federation config can add nodes or give them a GPU: an app cannot."""
     gpus = torch.cuda.device_count() if wanted.device != "cpu" else 0
-    flag = f'--federation-config "{federation_config(wanted.clients, gpus)}"'
+    flag = f'--federation-config "{federation_config(wanted.clients, joblib.cpu_count(), gpus)}"'
     if node.simulated and node.sites != wanted.clients:
         print(f"Flower started {node.sites} nodes. For {wanted.clients} sites, add {flag}")
     elif node.simulated and gpus and not node.has_gpu:

@@ -12,16 +12,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from fl_al.config import Config, read
-from fl_al.engines import ray
 from fl_al.engines.keeper import kept
 from fl_al.models.descent import shared_step
 from fl_al.preparation import plan_job
 from fl_al.privacy.plan import plan
 
-from ..command import fl_al
+from ..command import fl_al, flower_environment, flwr_run
 from ..digits import jittered
 from .timing import Case
 
@@ -68,15 +65,13 @@ def workbench() -> Iterator[tuple[Path, Callable[[Config], None]]]:
     """A scratch folder, and the peer. Its SuperLink is already up, as after a user's first run."""
     with tempfile.TemporaryDirectory(prefix="bench-", dir="/tmp") as name:
         scratch, log = Path(name), Path(name) / "log"
-        environment = ray._environment(scratch)
+        environment = flower_environment(scratch)
 
         def peer(config: Config) -> None:
             task, result = scratch / "task.json", scratch / "result.json"
             result.unlink(missing_ok=True)
             task.write_text(json.dumps(task_of(config) | {"result": str(result)}))
-            flag = ray.federation_config(config.clients, torch.cuda.device_count())
-            options = "--stream", "--federation-config", flag, "--run-config", f"task='{task}'"
-            said = call(["flwr", "run", str(PEER), *options], environment)
+            said = call(flwr_run(PEER, "--run-config", f"task='{task}'"), environment)
             accuracies = json.loads(result.read_text())["accuracies"] if result.exists() else []
             if len(accuracies) != config.rounds:
                 sys.exit(f"the peer did not finish its rounds:\n{said[-4000:]}")

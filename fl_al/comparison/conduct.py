@@ -8,6 +8,7 @@ from pathlib import Path
 from fl_al.comparison.design import JOBS, Design, load_design, save_design
 from fl_al.comparison.outcome import saved_jobs
 from fl_al.config import Config
+from fl_al.engines import Engine
 from fl_al.errors import BadInput
 from fl_al.folder import locked
 from fl_al.job import Job
@@ -19,7 +20,7 @@ from fl_al.reports.write import write_comparison
 _SHARED = attrgetter("mode", "clients", "honest", "dropout_rate", "timeout", "device")
 
 
-def conduct(folder: Path, design: Design, saved: Design | None, engine: str) -> None:
+def conduct(folder: Path, design: Design, saved: Design | None, engine: Engine) -> None:
     """Run the arms that are missing or unfinished. `saved` is the design that `design` extends.
 
     The design is saved before its jobs, so whatever a crash leaves out is found missing.

@@ -1,7 +1,7 @@
 """Both apps in this process, for tests, notebooks and debuggers."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from uuid import uuid4
 
@@ -11,6 +11,7 @@ from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
+from fl_al.config import Config
 from fl_al.engines.apps import CLIENT_APP, SERVER_APP
 from fl_al.job import Job
 from fl_al.references import describe, follow
@@ -56,8 +57,7 @@ class InlineGrid(Grid):
         try:
             return self._app(message, self._contexts[message.metadata.dst_node_id])
         except Exception as error:
-            failure = Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, describe(error))
-            return Message(failure, reply_to=message)
+            return failure(message, error)
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         ids = []
@@ -77,6 +77,10 @@ class InlineGrid(Grid):
         return self.pull_messages(self.push_messages(messages))
 
 
+def failure(message: Message, error: Exception) -> Message:
+    return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, describe(error)), reply_to=message)
+
+
 def simulated_nodes(sites: int) -> list[UserConfig]:
     return [{"partition-id": site, "num-partitions": sites} for site in range(sites)]
 
@@ -86,6 +90,12 @@ def serve(grid: Grid, run_config: UserConfig) -> None:
     follow(SERVER_APP, "serverapp")(grid, context)
 
 
-def runner(folder: Path, job: Job, address: str) -> Callable[[], None]:
-    run_config: UserConfig = {"resume": str(folder), "quiet": True}
-    return partial(serve, InlineGrid(simulated_nodes(job.config.clients), run_config), run_config)
+class Inline:
+    name = "inline"
+
+    def grid(self, folder: Path, job: Job, run_config: UserConfig) -> Grid:
+        return InlineGrid(simulated_nodes(job.config.clients), run_config)
+
+
+def start(configs: list[Config], address: str) -> nullcontext[Inline]:
+    return nullcontext(Inline())

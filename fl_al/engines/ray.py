@@ -1,123 +1,111 @@
-"""`flwr run` on Ray, with a SuperLink of its own that calls nobody and outlives nothing."""
+"""Sites on Ray. A process of its own, the host, holds Ray, so that it never enters the user's.
 
-import math
+This module is light, since the host starts while the caller has yet to import torch.
+"""
+
 import os
+import socket
+import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import ip_address
+from multiprocessing.connection import Client, Connection
 from pathlib import Path
+from subprocess import Popen
+from typing import TYPE_CHECKING, Any
 
-import joblib
-import psutil
-import tomli_w
-import torch
-
-from fl_al.engines import cluster
-from fl_al.engines.apps import CLIENT_APP, SERVER_APP
-from fl_al.engines.keeper import free_port, kept
+from fl_al.config import Config
+from fl_al.engines.keeper import kept
 from fl_al.engines.quiet import quiet_environment
-from fl_al.errors import RunFailed
-from fl_al.folder import is_done
-from fl_al.job import Job
-from fl_al.watching import LogTail
+from fl_al.errors import BadInput, RunFailed
 
-WORKER_BYTES = 2**30
-WORKERS_PER_GPU = 16  # each has a CUDA context of its own
+if TYPE_CHECKING:
+    from flwr.app import UserConfig
+    from flwr.serverapp import Grid
 
-BRISK = {
-    "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.25",
-    # Flower's workers have a runtime environment, so those that Ray starts ahead go unused.
-    "RAY_enable_worker_prestart": "0",
+    from fl_al.job import Job
+
+LEAN = {
+    "RAY_enable_worker_prestart": "0",  # one for each core, where there may be fewer sites
     "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
 }
 
 
-def federation_config(sites: int, gpus: int) -> str:
-    """Flower's flag for this many sites, sharing this machine's cores and GPUs."""
-    cores, memory = joblib.cpu_count(), psutil.virtual_memory().available
-    workers = max(1, min(sites, cores, memory // WORKER_BYTES, gpus * WORKERS_PER_GPU or sites))
-    each = cores // workers
-    return f"{_shares(sites, workers, each, gpus)} init-args-num-cpus={workers * each}"
-
-
-def _shares(sites: int, workers: int, cores: int, gpus: int) -> str:
-    flag = f"num-supernodes={sites} client-resources-num-cpus={cores}"
-    if not gpus:
-        return flag
-    # Flower divides by the share in floating point, where only a power of two is exact.
-    share = 0.5 ** math.ceil(math.log2(math.ceil(workers / gpus)))
-    return f"{flag} client-resources-num-gpus={share}"
-
-
-def cluster_config(sites: int, machines: list[cluster.Machine], use_gpus: bool) -> str:
-    """Flower starts as many workers as fit, so each asks for a site's share of the cluster."""
-    cores, gpus = [m.cores for m in machines], use_gpus * sum(m.gpus for m in machines)
-    each = max(1, min(*cores, sum(cores) // sites))
-    return _shares(sites, min(sum(cores) // each, gpus * WORKERS_PER_GPU or sites), each, gpus)
-
-
-def runner(folder: Path, job: Job, address: str) -> Callable[[], None]:
-    """On this machine, or on the cluster at `address`, which is checked first."""
-    sites, use_gpus = job.config.clients, job.config.device != "cpu"
-    if not address:
-        flag = federation_config(sites, use_gpus * torch.cuda.device_count())
-        return partial(_run, folder, job, flag, {})
-    flag = cluster_config(sites, cluster.machines(address, folder, _inputs(job)), use_gpus)
-    return partial(_run, folder, job, flag, cluster.attaching(address))
-
-
-def _inputs(job: Job) -> list[Path]:
-    """The user's files. A saved job names them all by absolute paths."""
-    texts = {str(value) for arm in job.arms for value in arm.config.model_dump().values()}
-    paths = (Path(text.rpartition(":")[0] if ".py:" in text else text) for text in texts)
-    return sorted(path for path in paths if path.is_absolute() and os.access(path, os.F_OK))
-
-
-def _run(folder: Path, job: Job, flag: str, variables: dict[str, str]) -> None:
-    """Returns when the server has logged its end. Flower's own shutdown is not waited for."""
-    tail = LogTail(folder)
+@contextmanager
+def start(configs: list[Config], address: str) -> Iterator["Host"]:
+    """On this machine, or on the cluster at `address`. Nothing of it outlives the caller."""
+    sites = max(config.clients for config in configs)
+    device = "cpu" if all(config.device == "cpu" for config in configs) else "gpu"
     # Ray keeps sockets in here, and their paths may not be long.
     with tempfile.TemporaryDirectory(prefix="fl-al-", dir="/tmp") as name:
         scratch = Path(name)
-        app, output = _write_app(scratch / "app", folder), scratch / "output"
-        command = ["flwr", "run", str(app), "--stream", "--federation-config", flag]
-        with kept(command, _environment(scratch) | variables, output, name) as keeper:
-            while keeper.poll() is None and not tail.ended():
-                time.sleep(0.05)
-            if not (tail.ended() or is_done(folder, job)):
-                last_words = "\n".join(output.read_text(errors="replace").splitlines()[-15:])
-                raise RunFailed(f"Flower stopped before the run's end. It said:\n{last_words}")
+        environment = quiet_environment(scratch) | LEAN | _reaching(address)
+        environment |= {"RAY_TMPDIR": name, "HF_HUB_OFFLINE": "1"}  # the caller does any download
+        command = [sys.executable, "-P", "-m", "fl_al.engines.host", f"{name}/line", f"{sites}"]
+        with kept([*command, device], environment, scratch / "output", name) as keeper:
+            yield Host(address, scratch, keeper)
 
 
-def _write_app(app: Path, folder: Path) -> Path:
-    """A Flower app that is only a pointer to the installed one, and to the saved job."""
-    project = {
-        "project": {"name": "fl-al", "version": "1.0.0", "description": "", "license": ""},
-        "tool": {
-            "flwr": {
-                "app": {
-                    "publisher": "fl-al",
-                    "components": {"serverapp": SERVER_APP, "clientapp": CLIENT_APP},
-                    "config": {"resume": str(folder), "quiet": True},
-                }
-            }
-        },
-    }
-    app.mkdir()
-    (app / "pyproject.toml").write_text(tomli_w.dumps(project), encoding="utf-8")
-    return app
-
-
-def _environment(scratch: Path) -> dict[str, str]:
-    superlink = {"default": "own", "own": {"address": ":local-in-memory:"}}
-    (scratch / "config.toml").write_text(tomli_w.dumps({"superlink": superlink}))
+def _reaching(address: str) -> dict[str, str]:
+    """What a quiet environment needs besides, to reach the cluster at HOST:PORT, if any."""
+    if not address:
+        return {"RAY_ADDRESS": "local"}
+    host, _, port = address.rpartition(":")
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), timeout=5) as head:
+            is_local = ip_address(head.getpeername()[0]).is_loopback
+    except (OSError, OverflowError) as error:
+        raise BadInput(f"engine: no Ray cluster answers at {address}: {error}") from None
+    token = os.environ.get("RAY_AUTH_TOKEN_PATH", Path.home() / ".ray" / "auth_token")
     return {
-        **quiet_environment(scratch),
-        **BRISK,
-        "HF_HUB_OFFLINE": "1",  # any download was made before the launch
-        "FLWR_HOME": str(scratch),
-        "FLWR_LOCAL_SUPERLINK_HTTP_API_PORT": str(free_port()),
-        "RAY_ADDRESS": "local",
-        "RAY_TMPDIR": str(scratch),
+        "RAY_ADDRESS": address,
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if is_local else "1",
+        **({"RAY_AUTH_TOKEN_PATH": str(token)} if Path(token).exists() else {}),
     }
+
+
+@dataclass
+class Host:
+    address: str
+    scratch: Path
+    keeper: Popen[bytes]
+    name = "ray"
+
+    def grid(self, folder: Path, job: "Job", run_config: "UserConfig") -> "Grid":
+        from fl_al.engines.remote import RemoteGrid, check_cluster
+
+        if self.address:
+            check_cluster(self, folder, job)
+        return RemoteGrid(self, job.config.clients, run_config)
+
+    def send(self, request: object) -> None:
+        with self._alive():
+            self._line.send(request)
+
+    def receive(self, seconds: float) -> Any:
+        """The host's next answer, or None if none comes in time."""
+        with self._alive():
+            return self._line.recv() if self._line.poll(seconds) else None
+
+    @cached_property
+    def _line(self) -> Connection:
+        while self.keeper.poll() is None:
+            with suppress(FileNotFoundError, ConnectionRefusedError):
+                return Client(str(self.scratch / "line"))
+            time.sleep(0.02)
+        raise EOFError
+
+    @contextmanager
+    def _alive(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, OSError):
+            self.keeper.wait()
+            said = (self.scratch / "output").read_text(errors="replace").strip().splitlines()
+            raise RunFailed("\n".join(["Ray stopped before the run's end.", *said[-15:]])) from None

@@ -15,9 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
+from fl_al.deferred import defer
 from fl_al.models import descent
 from fl_al.models.build import trainable
-from fl_al.models.deferred import defer
 from fl_al.models.samplers import SAMPLERS, Samples, Whole, together
 from fl_al.privacy.clipping import ClippedSum
 

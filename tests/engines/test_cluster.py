@@ -13,10 +13,8 @@ from engines.observing import until
 from harness import queries, table
 
 import fl_al
-from fl_al.engines.cluster import Machine
 from fl_al.engines.keeper import free_port, kept
 from fl_al.engines.quiet import quiet_environment
-from fl_al.engines.ray import cluster_config
 
 HOST = "127.0.0.2"  # loopback, but not the address that Ray swaps for the network's
 WITNESS = """
@@ -69,11 +67,9 @@ def test_sites_move_between_nodes_and_outlive_one(small, tmp_path):
         second.terminate()  # the keeper sends SIGKILL to all that the node started
         run = running.result()
 
-    whole = [row["sites"] == "3" for row in table(run.folder / "rounds.csv")]
-    assert len(whole) == 40 and sum(whole) >= 39  # the node may take one answer with it
-    for rows in queries(run.folder).values():
-        assert len({row["id"] for row in rows}) == len(rows) >= 78
-    assert run.accuracy > 0.95
+    assert [row["sites"] for row in table(run.folder / "rounds.csv")] == ["3"] * 40
+    inline = fl_al.run(out=tmp_path / "inline", engine="inline", **keys)
+    assert queries(run.folder) == queries(inline.folder)
 
 
 @pytest.mark.slow
@@ -97,17 +93,3 @@ def test_an_address_with_no_cluster_is_refused(command, small):
         status, _, said = command("run", f"--engine={engine}", f"--set=dataset={small['dataset']}")
     assert status == 2
     assert "no Ray cluster answers" in said
-
-
-@pytest.mark.parametrize(
-    ("nodes", "shares"),
-    [
-        ([(1, 0), (1, 0)], "cpus=1"),
-        ([(64, 0), (64, 0)], "cpus=25"),
-        ([(64, 0), (4, 0)], "cpus=4"),
-        ([(10, 1), (10, 1)], "cpus=4 client-resources-num-gpus=0.25"),
-    ],
-)
-def test_each_site_asks_for_its_share_of_the_cluster(nodes, shares):
-    machines = [Machine("", cores, gpus, []) for cores, gpus in nodes]
-    assert cluster_config(5, machines, True) == f"num-supernodes=5 client-resources-num-{shares}"

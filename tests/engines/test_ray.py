@@ -5,7 +5,6 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -20,13 +19,10 @@ from engines.observing import (
     user_environment,
     working_in,
 )
-from flwr.common.config import parse_config_args
-from flwr.proto.federation_config_pb2 import SimulationConfig
 from harness import document, queries, table
 from safetensors.torch import load_file
 
 import fl_al
-from fl_al.engines import ray
 from fl_al.engines.keeper import free_port, kept
 
 CHECKOUT = Path(__file__).parents[2]
@@ -161,6 +157,7 @@ def test_plain_flwr_run_takes_a_plug_in_and_says_how_to_get_five(digits, tmp_pat
 )
 def test_a_signal_interrupts_the_run_and_it_resumes(launch, small, send, number, moment):
     launch.start(small | {"rounds": 30})
+    launch.wait_for((launch.out / "summary.json").exists)
     launch.reach(moment)
     send(launch.process.pid, number)
     assert launch.finish() == (130, "interrupted")
@@ -181,7 +178,7 @@ def test_nothing_outlives_a_killed_launcher(launch, small):
 def test_the_run_goes_on_with_every_site_when_a_worker_is_killed(launch, small):
     launch.start(small | {"rounds": 10})
     launch.reach("survey 2/")
-    workers = named(launch.work, "ray::ClientAppActor")
+    workers = named(launch.work, "ray::Worker")
     if len(workers) < 2:
         pytest.skip("this machine has room for one worker")
     workers[0].kill()
@@ -197,55 +194,19 @@ def test_a_site_that_raises_fails_the_run_with_the_cause(launch, small):
 
 
 @pytest.mark.slow
-def test_a_server_that_dies_fails_the_run(launch, small):
+def test_a_host_that_dies_fails_the_run(launch, small):
     launch.start(small | {"rounds": 300})
     launch.reach("survey 1/")
-    [server] = named(launch.work, "flwr-simulation")
-    server.kill()
+    [host] = named(launch.work, "fl_al.engines.keeper")[0].children()[:1]
+    host.kill()
     assert launch.finish() == (1, "failed")
-    assert "Flower stopped before the run's end" in launch.screen.read_text()
+    assert "Ray stopped before the run's end" in launch.screen.read_text()
 
 
 @pytest.mark.slow
 def test_a_run_whose_log_cannot_be_written_still_ends(launch, small):
     launch.start(small)
+    launch.wait_for((launch.out / "summary.json").exists)
     (launch.out / "log.txt").unlink(missing_ok=True)
     (launch.out / "log.txt").symlink_to(launch.work / "no such folder/log.txt")
     assert launch.finish() == (0, "done"), launch.screen.read_text()
-
-
-@pytest.fixture
-def resources(monkeypatch):
-    """What Flower makes of our flag on a machine of some size."""
-
-    def resources(sites, cores, gpus=0, gigabytes=256):
-        memory = SimpleNamespace(available=gigabytes * 2**30)
-        monkeypatch.setattr(ray.joblib, "cpu_count", lambda: cores)
-        monkeypatch.setattr(ray.psutil, "virtual_memory", lambda: memory)
-        keys = parse_config_args([ray.federation_config(sites, gpus)])
-        return SimulationConfig(**{key.replace("-", "_"): value for key, value in keys.items()})
-
-    return resources
-
-
-@pytest.mark.parametrize(
-    ("sites", "cores", "gigabytes", "workers", "each"),
-    [(5, 2, 64, 2, 1), (5, 16, 64, 5, 3), (1, 8, 64, 1, 8), (100, 16, 3, 3, 5), (5, 1, 0, 1, 1)],
-)
-def test_workers_fit_sites_cores_and_memory(resources, sites, cores, gigabytes, workers, each):
-    config = resources(sites, cores, gigabytes=gigabytes)
-    assert config.num_supernodes == sites
-    assert (config.client_resources_num_cpus, config.init_args_num_cpus) == (each, workers * each)
-    assert not config.HasField("client_resources_num_gpus")
-
-
-@pytest.mark.parametrize("gpus", [1, 2, 3, 8])
-@pytest.mark.parametrize("sites", [1, 2, 3, 5, 10, 1000])
-def test_every_worker_gets_a_share_of_a_gpu(resources, sites, gpus):
-    config = resources(sites, 192, gpus)
-    workers = config.init_args_num_cpus // config.client_resources_num_cpus
-    share = config.client_resources_num_gpus
-    assert workers == min(sites, gpus * ray.WORKERS_PER_GPU)
-    assert 0 < share <= 1
-    assert workers <= gpus * int(1 / share)
-    assert share == 1 or workers > gpus * int(0.5 / share)
