@@ -12,7 +12,6 @@ from fl_al.errors import BadInput
 from fl_al.references import check_reachable, name_of, pin
 
 if TYPE_CHECKING:
-    from fl_al.job import Job
     from fl_al.results import Comparison, Run
 
 ENGINES = re.compile(r"inline|ray(@\S+:[0-9]{1,5})?")
@@ -35,10 +34,12 @@ def run(
     check_engine(engine)
     checked = pinned(_read(config, keys, engine))
     with engines.start(engine, [checked]) as started:
+        from fl_al.launching import drive
         from fl_al.preparation import create_job, new_folder
 
         folder = new_folder(out)
-        return _finish(folder, create_job(folder, {".": checked}), started)
+        drive(folder, create_job(folder, {".": checked}), started)
+    return _reported(folder)
 
 
 def compare(
@@ -84,7 +85,10 @@ def resume(folder: Path | str, *, engine: str = "ray") -> "Run | Comparison":
 
     job = open_job(folder)
     with engines.start(engine, [job.config]) as started:
-        return _finish(folder, job, started)
+        from fl_al.launching import drive
+
+        drive(folder, job, started)
+    return _reported(folder)
 
 
 def _conduct(
@@ -100,12 +104,10 @@ def _conduct(
     return Comparison(folder)
 
 
-def _finish(folder: Path, job: "Job", engine: engines.Engine) -> "Run":
-    from fl_al.launching import drive
+def _reported(folder: Path) -> "Run":
     from fl_al.reports.write import is_stale, write_reports
     from fl_al.results import Run
 
-    drive(folder, job, engine)
     if is_stale(folder):
         write_reports(folder)
     return Run(folder)

@@ -2,7 +2,8 @@
 
 import shlex
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from flwr.app import UserConfig
@@ -22,7 +23,7 @@ from fl_al.watching import LogTail, showing_progress
 
 def drive(folder: Path, job: Job, engine: Engine) -> None:
     """Returns once the job is done. Else raises, and leaves it ready to resume."""
-    with locked(folder, "launcher"):
+    with locked(folder, "launcher"), _interruptible(folder, job):
         with locked(folder, "server"):
             describe_arms(folder, job)
         if is_done(folder, job):
@@ -41,9 +42,6 @@ def drive(folder: Path, job: Job, engine: Engine) -> None:
                 serve(grid, run_config)
             if (cause := tail.failure()) is not None:
                 raise RunFailed(cause)
-        except KeyboardInterrupt:
-            _mark(folder, job, "interrupted")
-            raise
         except Exception as error:
             _mark(folder, job, "failed")
             told = str(error) if isinstance(error, RunFailed | BadInput) else describe(error)
@@ -55,6 +53,15 @@ def drive(folder: Path, job: Job, engine: Engine) -> None:
                 + f"\nFill in the label column, or use `fl-al label {shlex.quote(str(folder))}`."
                 + " Then use `fl-al resume` on that folder."
             )
+
+
+@contextmanager
+def _interruptible(folder: Path, job: Job) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        _mark(folder, job, "interrupted")
+        raise
 
 
 def _waiting_at(folder: Path, job: Job) -> list[str]:

@@ -1,6 +1,7 @@
 """The built-in models. Like a user's own, each is a function of the input shape and the classes."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 Shape = tuple[int, ...]
 
@@ -19,6 +20,13 @@ def mlp(shape: Shape, classes: int) -> nn.Module:
     return nn.Sequential(hidden, nn.Tanh(), head)
 
 
+class AveragePool(nn.AdaptiveAvgPool2d):
+    """Torch vectorises this pooling only with channels last, where it is ten times as fast."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return super().forward(maps.contiguous(memory_format=torch.channels_last)).contiguous()
+
+
 def cnn(shape: Shape, classes: int) -> nn.Module:
     """Small, since every weight costs noise. Centred channels leave no gradient common to all."""
     head = nn.Linear(32 * 4 * 4, classes, bias=False)
@@ -29,7 +37,7 @@ def cnn(shape: Shape, classes: int) -> nn.Module:
         nn.ReLU(),
         nn.Conv2d(16, 32, 3, stride=2, padding=1),
         nn.ReLU(),
-        nn.AdaptiveAvgPool2d(4),
+        AveragePool(4),
         nn.GroupNorm(32, 32, affine=False),
         nn.Flatten(),
         head,
