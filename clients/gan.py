@@ -92,7 +92,8 @@ class Trainer:
                 if fakes is None:
                     fakes = self._draw(state.fakes)
                 total = gradients(self._batches(release, fakes, gradients.batch_size)).values
-                total += release.noise_multiplier * bound * self.stream.normal(len(total))
+                noise = self.stream.normal(len(total), device=self.device)
+                total += release.noise_multiplier * bound * noise
                 self._step_critic(total / (bound * state.fakes))
                 state.step += 1
                 if state.step % CRITIC_STEPS == 0:
@@ -108,7 +109,7 @@ class Trainer:
         """A Poisson sample of the pool, then the fakes, whose number does not depend on it."""
         sample = (self.stream.uniform(len(self.holdings)) < release.sample_rate).nonzero()[:, 0]
         for rows in sample.split(size) if len(sample) else ():
-            real = self.holdings.images(rows).to(self.device)
+            real = self.holdings.images(rows, self.device)
             records = real[:, None]
             if self.gan.loss == "wasserstein-gp":  # each record gets a secret fake of its own
                 mix = self.stream.uniform(len(real), 1, 1, 1).to(real)
@@ -118,7 +119,9 @@ class Trainer:
             yield images[:, None], -images.new_ones(len(images))
 
     def _latents(self, count: int) -> tuple[Tensor, ...]:
-        return self.stream.normal(count, self.gan.latent_size).float().to(self.device).split(CHUNK)
+        return (
+            self.stream.normal(count, self.gan.latent_size, device=self.device).float().split(CHUNK)
+        )
 
     @torch.no_grad()
     def _draw(self, count: int) -> Tensor:

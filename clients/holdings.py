@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from cachetools import LRUCache
 from torch import Tensor
+from torch.types import Device
 
 from fl_al import codec
 from fl_al.compute import by_record, device_for
@@ -70,8 +72,8 @@ class Holdings:
     def ids(self, rows: list[int]) -> list[str]:
         return self.subset.split.ids[self.subset.rows[rows]].tolist()
 
-    def images(self, rows: Tensor) -> Tensor:
-        return images_of(self.subset.split, self.subset.rows[rows.numpy()])
+    def images(self, rows: Tensor, device: Device = "cpu") -> Tensor:
+        return images_of(self.subset.split, self.subset.rows[rows.numpy()], device)
 
     def encode(self) -> np.ndarray:
         """The features of the whole split that these records come from."""
@@ -83,12 +85,12 @@ class Holdings:
     def encoded(self) -> Iterator[Tensor]:
         """What the survey reads, in batches: the encoder's outputs, or a mixture's thumbnails."""
         if len(self) and self.config.mode == "synthetic":
-            for rows in torch.arange(len(self)).split(4 * BATCH):
+            for rows in torch.arange(len(self)).split(BATCH):
                 yield thumbnails(self.images(rows))
         elif len(self):
             features = self.encode()
-            for start in range(0, len(self), 4 * BATCH):
-                yield torch.from_numpy(features[self.subset.rows[start : start + 4 * BATCH]])
+            for start in range(0, len(self), BATCH):
+                yield torch.from_numpy(features[self.subset.rows[start : start + BATCH]])
 
     def records(self, survey: Survey) -> Records:
         key = hashlib.sha256(
@@ -99,7 +101,9 @@ class Holdings:
             embedded = self._embed(survey)
             if embedded.nbytes <= _embeddings.maxsize:
                 _embeddings[key] = embedded
-        return Records(embedded, self.digests, self.images)
+        return Records(
+            embedded, self.digests, partial(self.images, device=device_for(self.config.device))
+        )
 
     def _embed(self, survey: Survey) -> Tensor:
         if not len(self):

@@ -41,22 +41,23 @@ def train(
                 yield inputs, labels[part].to(inputs.device)
 
         if config.shares_noise:
-            return gradients(batches(torch.arange(len(labels))))
+            return ClippedSum(gradients(batches(torch.arange(len(labels)))).values.cpu(), bound)
 
         rate, steps = local_schedule(config)
         noise = release.noise_multiplier * bound if config.privacy == "record" else 0
         step = config.learning_rate / (bound * rate * _expected_labels(labelled))
-        start = weights = weights_of(model).double()
+        start = weights = weights_of(model).to(gradients.device, torch.float64)
         for _ in range(steps):
             sample = (stream.uniform(len(labels)) < rate).nonzero()[:, 0]
             total = gradients(batches(sample)).values
             if noise:
-                total += noise * stream.normal(len(total))
+                total += noise * stream.normal(len(total), device=total.device)
             weights = weights - step * total
             with_weights(model, weights)
+    change = (weights - start).cpu()
     if config.privacy == "client":
-        return ClippedSum(weights - start, bound)  # the gate clips it, as one vector
-    return NoisyUpdate(weights - start)
+        return ClippedSum(change, bound)  # the gate clips it, as one vector
+    return NoisyUpdate(change)
 
 
 def _expected_labels(labelled: Pool) -> float:

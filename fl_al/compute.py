@@ -1,6 +1,7 @@
 """Where tensors are computed, in what batches, and from which public seeds."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,12 @@ def device_for(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise BadInput("device: cuda is asked for, but this process sees no CUDA GPU")
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def image_batch(shape: tuple[int, ...], device: torch.device) -> int:
+    """How many images a model takes at once: as many as stay in a CPU's cache, or fill a GPU."""
+    pixels = 2**16 if device.type == "cpu" else 2**20
+    return 2 ** min(max(int(math.log2(pixels / math.prod(shape[1:]))), 3), 10)
 
 
 def even_batches(rows: Tensor, size: int) -> Iterator[Tensor]:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fl_al.compute import by_record, device_for
+from fl_al.compute import by_record, device_for, image_batch
 from fl_al.config import Config
 from fl_al.encoders.features import features_of, images_of
 from fl_al.simulation import Subset
@@ -35,12 +35,13 @@ class TestSet:
 
         def predict(rows: Tensor) -> Tensor:
             if self.config.reads_images:
-                inputs = images_of(self.subset.split, self.subset.rows[rows.numpy()])
+                inputs = images_of(self.subset.split, self.subset.rows[rows.numpy()], self.device)
             else:
                 inputs = self._features[rows]
             return model(inputs.to(self.device)).cpu()
 
-        return by_record(predict, len(self.labels), 256 if self.config.reads_images else 4096)
+        size = image_batch(self.config.image_shape, self.device)
+        return by_record(predict, len(self.labels), size if self.config.reads_images else 4096)
 
     def accuracies(self, probabilities: Tensor) -> tuple[float, float]:
         """Plain, and balanced over the classes that the test set has."""

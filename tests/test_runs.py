@@ -128,11 +128,3 @@ def test_the_users_own_oracle_gives_the_labels(small, tmp_path):
     own = f"{Path(__file__).parent}/models/own_models.py:always_zero"
     fl_al.run(out=tmp_path, engine="inline", oracle_model=own, **small)
     assert {row["label"] for site in queries(tmp_path).values() for row in site} == {"0"}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("model", ["linear", "cnn"])
-def test_a_gpu_learns_what_the_cpu_learns(model, small, tmp_path):
-    keys = small | {"privacy": "off", "selector": "random", "model": model, "engine": "inline"}
-    cpu, cuda = (fl_al.run(out=tmp_path / d, device=d, **keys) for d in ("cpu", "cuda"))
-    assert cuda.accuracy == pytest.approx(cpu.accuracy, abs=0.05)

@@ -64,11 +64,11 @@ def for_opacus(model: nn.Module) -> nn.Module:
 
 def ours(gradients, model: nn.Module, inputs: Tensor, labels: Tensor) -> Work:
     """The loop body of a site's local training."""
-    stream, weights = Stream(), weights_of(model).double()
+    stream, weights = Stream(), weights_of(model).to(DEVICE, torch.float64)
 
     def step() -> None:
         total = gradients([(inputs, labels)]).values
-        total += NOISE * BOUND * stream.normal(len(total))
+        total += NOISE * BOUND * stream.normal(len(total), device=DEVICE)
         with_weights(model, weights.sub_(total, alpha=STEP / len(inputs)))
 
     return step

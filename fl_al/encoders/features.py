@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 from torch import Tensor, nn
+from torch.types import Device
 
 from fl_al.compute import even_batches
 from fl_al.data.records import Split
@@ -37,9 +38,9 @@ def build_encoder(name: str, size: int, shape: tuple[int, ...]) -> nn.Module:
     return Pixels(shape) if name == "pixels" else Pretrained(name, size)
 
 
-def images_of(split: Split, rows: np.ndarray) -> Tensor:
-    """Float [rows, C, H, W] in [0, 1]."""
-    stored = torch.from_numpy(np.asarray(split.images[rows]))
+def images_of(split: Split, rows: np.ndarray, device: Device = "cpu") -> Tensor:
+    """Float [rows, C, H, W] in [0, 1]. They travel to the device as they are stored."""
+    stored = torch.from_numpy(np.asarray(split.images[rows])).to(device)
     return to_levels(stored, split.scaling) if split.scaling else stored / 255
 
 
@@ -64,7 +65,7 @@ def _encode(split: Split, name: str, size: int, device: torch.device, path: Path
 
     def encode(rows: Tensor) -> Tensor:
         with torch.inference_mode():
-            return encoder(images_of(split, rows.numpy()).to(device)).nan_to_num(0, 0, 0).cpu()
+            return encoder(images_of(split, rows.numpy(), device)).nan_to_num(0, 0, 0).cpu()
 
     draft, mark = path.with_suffix(".draft"), path.with_suffix(".done")
     done = int(mark.read_text()) if mark.exists() and draft.exists() else 0

@@ -29,6 +29,7 @@ from opacus.grad_sample.functorch import prepare_layer  # noqa: E402
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 CACHED_VALUES, MOST_VALUES = 2**22, 2**27  # held by one pass: 16 MB and 512 MB
+GPU_PARTS = 24  # on a GPU a pass holds one of these, since 16 workers may share the card
 COPIES = 4  # of a layer's output that a pass holds: itself, its activation and their gradients
 
 
@@ -131,7 +132,10 @@ class _Hooked(GradSampleModule):
 
 
 class ClippedGradients:
-    """Call it on labelled batches for the sum of their records' gradients, clipped to `bound`."""
+    """Call it on labelled batches for the sum of their records' gradients, clipped to `bound`.
+
+    The sum stays on the model's device.
+    """
 
     batch_size = 256  # any size fits in memory: a batch is taken in as many passes as it needs
 
@@ -140,8 +144,9 @@ class ClippedGradients:
         self.sizes = [parameter.numel() for parameter in self.parameters]
         self.size, self.device = sum(self.sizes), self.parameters[0].device
         # A pass should stay in a CPU's cache, unless reading the weights would then outweigh it.
-        least = CACHED_VALUES if self.device.type == "cpu" else MOST_VALUES
-        self.room = min(max(least, 12 * self.size), MOST_VALUES)
+        self.room = min(max(CACHED_VALUES, 12 * self.size), MOST_VALUES)
+        if self.device.type == "cuda":
+            self.room = torch.cuda.get_device_properties(self.device).total_memory // 4 // GPU_PARTS
         self.held = self.size  # for each record: a guess, until a pass has shown it
 
     def __call__(self, batches: Iterable[tuple[Tensor, Tensor]]) -> ClippedSum:
@@ -154,7 +159,7 @@ class ClippedGradients:
                 for parameter, part in self._clipped(inputs[:count], labels[:count]):
                     parts[parameter].add_(part)
                 inputs, labels = inputs[count:], labels[count:]
-        return ClippedSum(total.cpu(), self.bound)
+        return ClippedSum(total, self.bound)
 
     def _clipped(self, inputs: Tensor, labels: Tensor) -> Iterator[tuple[Any, Tensor]]:
         """A record whose gradient is not finite contributes zero."""

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 if TYPE_CHECKING:  # keys and masks are made without torch
     from torch import Tensor
+    from torch.types import Device
 
 
 class Stream:
@@ -28,17 +29,22 @@ class Stream:
         return self._encryptor.update(bytes(count))
 
     def words(self, count: int) -> np.ndarray:
-        """Uniform uint64 [count], read-only."""
-        return np.frombuffer(self.take(8 * count), "<u8")
+        """Uniform uint64 [count]."""
+        words = np.zeros(count + 2, "<u8")  # the cipher wants room for one more block
+        self._encryptor.update_into(words[:count].view(np.uint8).data, words.view(np.uint8).data)
+        return words[:count]
 
-    def uniform(self, *shape: int) -> "Tensor":
-        """Float64 in (0, 1), symmetric about one half."""
+    def uniform(self, *shape: int, device: "Device" = "cpu") -> "Tensor":
+        """Float64 in (0, 1), symmetric about one half. Only the bits are made on the CPU."""
         import torch
 
-        return torch.from_numpy(((self.words(math.prod(shape)) >> 12) + 0.5) / 2**52).view(shape)
+        words = torch.from_numpy(self.words(math.prod(shape)).view(np.int64)).to(device)
+        words.bitwise_right_shift_(12).bitwise_and_(2**52 - 1)
+        return words.double().add_(0.5).div_(2**52).view(shape)
 
-    def normal(self, *shape: int) -> "Tensor":
+    def normal(self, *shape: int, device: "Device" = "cpu") -> "Tensor":
         """Standard normal float64."""
         import torch
 
-        return torch.special.ndtri(self.uniform(*shape))
+        values = self.uniform(*shape, device=device)
+        return torch.special.ndtri(values, out=values)

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fl_al.compute import by_record, public_seed, seeded
+from fl_al.compute import by_record, image_batch, public_seed, seeded
 from fl_al.config import Config
 from fl_al.encoders.pixels import Pixels
 from fl_al.errors import BadInput
@@ -43,10 +43,18 @@ class Public:
     def batch_size(self) -> int:
         """Large pools get large batches. It goes by the released size: the true one is data."""
         if self.config.reads_images:
-            return 256
+            return max(256, self.model_batch)
         blocks = math.ceil(self.survey.size.item() / self.config.clients / BLOCK)
         most = min(8, max(1, 128 // len(self.config.classes)))
         return BLOCK * math.ceil(blocks / math.ceil(blocks / most))
+
+    @cached_property
+    def model_batch(self) -> int:
+        """The records that the model takes at once. It divides `batch_size`."""
+        config = self.config
+        return (
+            image_batch(config.image_shape, self.device) if config.reads_images else self.batch_size
+        )
 
     @cached_property
     def centres(self) -> "Pool":
@@ -260,7 +268,7 @@ class Pool:
         return layers[-1]
 
     def _each(self, function: Callable[["Pool"], Tensor]) -> Tensor:
-        size = self._public.batch_size
+        size = self._public.model_batch
         if len(self) > size:
             return by_record(lambda positions: function(self[positions]), len(self), size)
         with torch.no_grad():

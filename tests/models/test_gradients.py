@@ -15,6 +15,14 @@ from fl_al.models.descent import loss
 from fl_al.models.gradients import clipped_gradients
 from fl_al.privacy.clipping import clip
 
+exactly = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+
+@pytest.fixture(autouse=True, params=["cpu", "cuda"][: 1 + torch.cuda.is_available()])
+def device(request):
+    with torch.device(request.param):
+        yield
+
 
 def case(name, count=4):
     torch.manual_seed(0)
@@ -29,6 +37,7 @@ def ours(model, inputs, labels, bound, *more):
         return gradients([(inputs, labels)]).values
 
 
+@exactly
 def one_by_one(model, inputs, labels, loss=loss):
     rows = []
     for record, label in zip(inputs.split(1), labels.split(1), strict=True):
@@ -38,6 +47,7 @@ def one_by_one(model, inputs, labels, loss=loss):
     return torch.stack(rows)
 
 
+@exactly
 def by_opacus(model, inputs, labels):
     from opacus import GradSampleModule
 
@@ -169,6 +179,7 @@ def test_a_batch_too_large_for_one_pass_gives_the_same_sum(monkeypatch):
     model, inputs, labels = case("cnn", 7)
     whole, passes = ours(model, inputs, labels, 0.1), []
     monkeypatch.setattr(module, "MOST_VALUES", 15_000)
+    monkeypatch.setattr(module, "GPU_PARTS", 10**7)
     model.register_forward_hook(lambda _, inputs, outputs: passes.append(len(outputs)))
     assert (ours(model, inputs, labels, 0.1) - whole).norm() < 1e-6
     assert sum(passes) == 7 and len(passes) > 1

@@ -1,3 +1,4 @@
+import numpy as np
 import torch
 from scipy import stats
 
@@ -14,6 +15,12 @@ def test_no_seed_of_torch_reaches_the_noise():
         torch.manual_seed(0)
         draws.append(Stream().normal(4))
     assert not torch.equal(*draws)
+
+
+def test_uniform_values_are_the_top_bits_of_the_key_stream():
+    words = np.frombuffer(Stream.insecure(0).take(8 * 1001), "<u8")
+    assert (Stream.insecure(0).words(1001) == words).all()
+    assert (Stream.insecure(0).uniform(1001).numpy() == ((words >> 12) + 0.5) / 2**52).all()
 
 
 def test_a_stream_goes_on_and_does_not_repeat():

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from fl_al.compute import device_for
+from fl_al.compute import device_for, image_batch
 from fl_al.config import Config
 from fl_al.encoders.features import features_of, images_of
 from fl_al.simulation import Subset
@@ -40,4 +40,5 @@ def as_survey(arrays: list[np.ndarray]) -> Survey:
 
 @torch.no_grad()
 def logits_of(model: torch.nn.Module, inputs: torch.Tensor) -> torch.Tensor:
-    return torch.cat([model(batch) for batch in inputs.split(256 if inputs.dim() > 2 else 4096)])
+    size = image_batch(inputs.shape[1:], DEVICE) if inputs.dim() > 2 else 4096
+    return torch.cat([model(batch) for batch in inputs.split(size)])
