@@ -63,10 +63,9 @@ def train(
 def _expected_labels(labelled: Pool) -> float:
     """At this site, by the end. Only an update that is clipped whole may read the count."""
     config = labelled.config
-    planned = config.site_labels(config.rounds)
     if config.privacy == "client":
-        return max(planned, len(labelled))
-    return planned + labelled.survey.unplanned_labels(config) / config.clients
+        return max(config.site_labels(config.rounds), len(labelled))
+    return labelled.survey.final_labels(config) / config.clients
 
 
 def _augment(images: Tensor, stream: Stream) -> Tensor:

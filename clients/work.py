@@ -80,13 +80,8 @@ class Round:
         update = train(labelled, labels, release, stream)
         config, move = public.config, update.values
         if config.shares_noise:
-            unplanned = self.survey.unplanned_labels(config)
-            move = (
-                -config.clients
-                * shared_step(config, self.round, unplanned)
-                * move
-                / config.max_grad_norm
-            )
+            step = shared_step(config, self.round, self.survey.final_labels(config))
+            move = -config.clients * step * move / config.max_grad_norm
         diagnostics.write_round(self.folder, labelled, labels, entropy, move)
         if config.counts_labels:
             # A swap leaves the count alone, and one record more moves the sum by √2 bounds at

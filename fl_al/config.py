@@ -294,7 +294,7 @@ class Config(BaseModel):
 
     def _synthetic_faults(self) -> dict[str, Any]:
         generators, networks = ("mixture", "gan", "real"), ("subspace", "wgan", "wgan-gp", "dcgan")
-        labels = self.clients * self.site_labels(self.rounds)
+        labels = self.labels
         return self._unread("augment", "local-epochs", "batch-size", "all-labels") | {
             f"generator: should be {', '.join(generators)} or file.py:function": (
                 self.generator not in generators and ":" not in self.generator
@@ -365,6 +365,11 @@ class Config(BaseModel):
     def counts_labels(self) -> bool:
         """Whether an update ends with a count: a person's earlier labels are beyond the plan."""
         return self.oracle == "human" and self.shares_noise
+
+    @property
+    def labels(self) -> int:
+        """Labels that the plan gives all the sites by the end."""
+        return self.clients * self.site_labels(self.rounds)
 
     def site_labels(self, round: int) -> int:
         """Labels that the plan gives one site by the end of a round."""

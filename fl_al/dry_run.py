@@ -11,10 +11,10 @@ from fl_al.secagg.graph import threshold
 
 def describe(config: Config) -> str:
     check_keys(config)
-    each, least = config.site_labels(config.rounds), threshold(config.clients, config.honest)
+    least = threshold(config.clients, config.honest)
     lines = [
         f"sites: {config.clients}, rounds: {config.rounds}, selector: {config.selector}",
-        f"labels: {config.clients * each:,} in all; at each site {config.initial_labels:,} at "
+        f"labels: {config.labels:,} in all; at each site {config.initial_labels:,} at "
         f"first and {config.queries_per_round:,} a round",
         f"a sum opens with {least} or more sites",
     ]

@@ -54,7 +54,7 @@ def describe_plan(folder: Path, config: Config) -> None:
         "selector": config.selector,
         "clients": config.clients,
         "rounds": config.rounds,
-        "labels": config.clients * config.site_labels(config.rounds),
+        "labels": config.labels,
         "accuracy": None,
         "balanced_accuracy": None,
         "epsilon": spent,

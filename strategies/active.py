@@ -55,6 +55,12 @@ class PrivateActiveLearning(Strategy):
         self._faults = np.random.default_rng([job.config.seed, self.state.starts])
         self._cohort: Cohort | None = None
         self._spoiled = 0
+        self._unreported = [
+            index
+            for index, (arm, progress) in enumerate(zip(job.arms, self.state.arms, strict=True))
+            if progress.rows[-1:] and progress.rows[-1].accuracy is None
+            if job.simulated or arm.config.test_data
+        ]
 
     def run(self) -> None:
         self.summary()
@@ -70,8 +76,12 @@ class PrivateActiveLearning(Strategy):
                 outputs.write_model(self.folder / arm.folder, learner)
 
     def _take_steps(self) -> None:
-        while self._parts():
-            self._patiently(self._take_step)
+        try:
+            while self._parts():
+                self._patiently(self._take_step)
+        finally:
+            self._report()
+        self._save()
 
     def _take_step(self) -> None:
         server_round = self.state.step + 1
@@ -80,7 +90,7 @@ class PrivateActiveLearning(Strategy):
                 messages = self.configure_train(
                     server_round, ArrayRecord(), ConfigRecord(), self.sites.grid
                 )
-                self.aggregate_train(server_round, self.sites.exchange(messages))
+                self.aggregate_train(server_round, self.sites.exchange(messages, self._report))
                 return
             except TooFew:
                 if not (tries_left and self.sites.wait_for_overdue()):
@@ -207,17 +217,25 @@ class PrivateActiveLearning(Strategy):
 
     def _finish_step(self, parts: list[Part], sites: int) -> None:
         round, seconds = parts[0].release.round, float(f"{time.monotonic() - self._began:.2f}")
-        indices = [part.arms[0] for part in parts if round]
-        rows = [self.learners[index].record(round, sites, seconds) for index in indices]
+        self._unreported = [part.arms[0] for part in parts if round]
+        for learner in (self.learners[index] for index in self._unreported):
+            learner.record(round, sites, seconds)
+            if learner.config.may_stop_early:
+                learner.assess()
         self.state.step, self.state.collected = self.state.step + 1, None
         self._save()
-        for index in indices:
+        if not round:
+            self.log(f"survey {self.state.step}/{len(self.job.stages)}: {parts[0].release.name}")
+
+    def _report(self) -> None:
+        """Tests the last round's models. It runs while the sites work on the next round."""
+        rows = [self.learners[index].assess() for index in self._unreported]
+        for index in self._unreported:
             folder = self.folder / self.job.arms[index].folder
             outputs.write_rounds(folder, self.state.arms[index].rows)
-        if round:
+        if rows:
+            self._unreported = []
             self.log(outputs.describe_round(rows, self.job.rounds))
-        else:
-            self.log(f"survey {self.state.step}/{len(self.job.stages)}: {parts[0].release.name}")
 
     def _save(self) -> None:
         self.state.seconds = time.monotonic() - self._began

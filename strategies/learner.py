@@ -78,16 +78,16 @@ class Learner:
         config = self.config
         if config.counts_labels:
             unplanned = total[-1].item() - config.clients * config.site_labels(round)
-            move = -shared_step(config, round, max(0, unplanned)) * total[:-1]
+            move = -shared_step(config, round, config.labels + max(0, unplanned)) * total[:-1]
         elif config.shares_noise:
-            move = -shared_step(config, round, self.survey.unplanned_labels(config)) * total
+            move = -shared_step(config, round, self.survey.final_labels(config)) * total
         else:  # the mean of the local models; under client privacy it came in units of the bound
             move = total / sites * (config.max_grad_norm if config.privacy == "client" else 1)
         self.progress.weights = (self.weights + move).float()
 
-    def record(self, round: int, sites: int, seconds: float) -> Row:
+    def record(self, round: int, sites: int, seconds: float) -> None:
+        """A round's row, less its accuracies."""
         config = self.config
-        plain, balanced = self.test.accuracies(self.probabilities()) if self.test else (None, None)
         # Where the data decides when to stop, only the whole plan is a guarantee.
         so_far = (
             release for release in plan(config) if release.round <= round or config.may_stop_early
@@ -95,7 +95,12 @@ class Learner:
         spent = epsilon(so_far, config.delta) if config.has_guarantee else None
         labels = config.clients * config.site_labels(round)
         if config.all_labels:
-            labels = config.clients * config.site_labels(config.rounds)
-            labels += int(self.survey.unplanned_labels(config))
-        self.progress.rows.append(Row(round, labels, plain, balanced, spent, sites, seconds))
-        return self.progress.rows[-1]
+            labels = int(self.survey.final_labels(config))
+        self.progress.rows.append(Row(round, labels, None, None, spent, sites, seconds))
+
+    def assess(self) -> Row:
+        """The last row, with the accuracies of the model as it stands."""
+        row = self.progress.rows[-1]
+        if self.test:
+            row.accuracy, row.balanced_accuracy = self.test.accuracies(self.probabilities())
+        return row

@@ -1,7 +1,7 @@
 """Talking to sites by their stable ids, when any of them may be late, dead or babbling."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from flwr.app import Message, MessageType
@@ -81,23 +81,28 @@ class Sites:
         nameless = {why for node, why in self.troubles.items() if node not in self.identities}
         return f"absent; an unnamed node: {min(nameless)}" if nameless else "absent"
 
-    def exchange(self, messages: Iterable[Message]) -> list[Message]:
+    def exchange(
+        self, messages: Iterable[Message], meanwhile: Callable[[], None] = lambda: None
+    ) -> list[Message]:
         """A worker that has died fails whichever message it gets, so failures get a second try.
 
         They go one at a time, which sends them to the worker that answered last.
         """
         sent = {message.metadata.dst_node_id: message for message in messages}
-        replies = self._wait_for(sent.values())
+        pending = self._send(sent.values())
+        meanwhile()
+        replies = self._wait_for(pending)
         for node in [node for node, reply in replies.items() if reply.has_error()]:
             again = Message(sent[node].content, node, sent[node].metadata.message_type)
-            replies |= self._wait_for([again])
+            replies |= self._wait_for(self._send([again]))
         return list(replies.values())
 
     def wait_for_overdue(self) -> bool:
         """Whether another try could fare better: no node is overdue, or one has now answered."""
         return not self._overdue or bool(self._collect(self._overdue, self.timeout))
 
-    def _wait_for(self, messages: Iterable[Message]) -> dict[int, Message]:
+    def _send(self, messages: Iterable[Message]) -> dict[str, int]:
+        """The nodes that were sent one, by its id."""
         self._collect(self._overdue, 0)
         pending: dict[str, int] = {}
         for message in messages:
@@ -105,6 +110,9 @@ class Sites:
             if node not in self._overdue.values():
                 self.troubles[node] = f"no answer within the timeout of {self.timeout:g} s"
                 pending |= dict.fromkeys(self.grid.push_messages([message]), node)
+        return pending
+
+    def _wait_for(self, pending: dict[str, int]) -> dict[int, Message]:
         replies = self._collect(pending, self.timeout)
         self._overdue |= pending
         return replies

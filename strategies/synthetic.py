@@ -20,7 +20,6 @@ from fl_al.synthetic.candidates import Batch, Candidates, encode, share
 from fl_al.synthetic.offers import offer
 from fl_al.synthetic.picks import image_folder
 
-from . import outputs
 from .active import PrivateActiveLearning
 from .evaluation import TestSet
 from .stopping import should_stop
@@ -68,14 +67,13 @@ class SyntheticLearning(PrivateActiveLearning):
             self._patiently(partial(student.label, round))
             student.retrain(round)
         seconds = float(f"{time.monotonic() - self._began:.2f}")
-        rows = [each.record(round, each.rounds[round].sites, seconds) for each in due.values()]
-        if rows:
+        for student in due.values():
+            student.record(round, student.rounds[round].sites, seconds)
+            student.assess()
+        if due:
+            self._unreported = list(due)
             self._save()
-            for index, student in due.items():
-                outputs.write_rounds(
-                    self.folder / self.job.arms[index].folder, student.progress.rows
-                )
-            self.log(outputs.describe_round(rows, self.job.rounds))
+            self._report()
 
     @cached_property
     def learners(self) -> list[Student]:  # type: ignore[override]

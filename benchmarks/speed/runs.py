@@ -55,7 +55,8 @@ def task_of(config: Config) -> dict[str, object]:
         "rate": releases[-1].sample_rate,
         "steps": releases[-1].steps,
         "moves": [
-            config.clients * shared_step(config, t) if config.shares_noise else 1 for t in rounds
+            config.clients * shared_step(config, t, config.labels) if config.shares_noise else 1
+            for t in rounds
         ],
     }
 

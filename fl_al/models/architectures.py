@@ -1,6 +1,9 @@
 """The built-in models. Like a user's own, each is a function of the input shape and the classes."""
 
+from functools import cache
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 Shape = tuple[int, ...]
@@ -20,11 +23,20 @@ def mlp(shape: Shape, classes: int) -> nn.Module:
     return nn.Sequential(hidden, nn.Tanh(), head)
 
 
-class AveragePool(nn.AdaptiveAvgPool2d):
-    """Torch vectorises this pooling only with channels last, where it is ten times as fast."""
+class AveragePool(nn.Module):
+    """`nn.AdaptiveAvgPool2d(4)` as a matrix product, which is ten times as fast on small maps."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return super().forward(maps.contiguous(memory_format=torch.channels_last)).contiguous()
+        return (maps.flatten(2) @ _averages(*maps.shape[2:], maps.dtype, maps.device)).unflatten(
+            2, (4, 4)
+        )
+
+
+@cache
+@torch.inference_mode(False)
+def _averages(height: int, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    sides = (torch.eye(side, dtype=dtype, device=device) for side in (height, width))
+    return torch.kron(*(F.adaptive_avg_pool1d(side, 4) for side in sides))
 
 
 def cnn(shape: Shape, classes: int) -> nn.Module:
@@ -37,7 +49,7 @@ def cnn(shape: Shape, classes: int) -> nn.Module:
         nn.ReLU(),
         nn.Conv2d(16, 32, 3, stride=2, padding=1),
         nn.ReLU(),
-        AveragePool(4),
+        AveragePool(),
         nn.GroupNorm(32, 32, affine=False),
         nn.Flatten(),
         head,

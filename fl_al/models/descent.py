@@ -25,9 +25,9 @@ def default_learning_rate(config: Config) -> float:
     return {"linear": 60.0, "mlp": 30.0}.get(config.model, 12.0)
 
 
-def shared_step(config: Config, round: int, unplanned: float = 0) -> float:
-    """The step for each unit of clipped gradient. `unplanned` labels are a noisy count."""
-    labels, noise = config.clients * config.site_labels(config.rounds) + unplanned, 0.0
+def shared_step(config: Config, round: int, labels: float) -> float:
+    """The step for each unit of clipped gradient. `labels` are those expected by the end."""
+    noise = 0.0
     if config.privacy != "off":
         mu = math.sqrt(sum(release.mu_squared for release in plan(config) if release.round))
         noise = math.sqrt(config.clients / config.honest) / mu

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -61,10 +61,11 @@ class Public:
         """The cell centres. Weighted by `cell_shares`, they stand for all the sites' pools."""
         survey, pixels = self.survey, Pixels(self.config.image_shape or (1, 1, 1))
         rows = torch.arange(len(survey.centres))
+        encoded = cache(lambda: survey.unproject(survey.centres))
         records = Records(
             survey.with_place(survey.centres),
             rows.numpy().astype(np.uint64),
-            lambda rows: pixels.invert(survey.unproject(survey.centres[rows])),
+            lambda rows: pixels.invert(encoded()[rows]),
         )
         return Pool(self, records, rows)
 

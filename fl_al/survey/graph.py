@@ -47,7 +47,6 @@ class Graph(Stage):
     def _weight(self, survey: Survey, opened: Opened, config: Config) -> float:
         """Lean on the graph where labels are few beside their noise, if classes span many cells."""
         classes, cells = len(config.classes), len(survey.centres)
-        labels = config.clients * config.site_labels(config.rounds)
-        labels += round(survey.unplanned_labels(config))
+        labels = round(survey.final_labels(config))
         noise = self.noise_at((1 - config.statistics_share) / config.statistics_share, opened)
         return min(math.hypot(0.4, 60 * noise * classes / labels), (cells / (6 * classes)) ** 2, 3)

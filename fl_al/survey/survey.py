@@ -33,10 +33,9 @@ class Survey(Struct, frozen=True, tag=True):
     def width(self) -> int:
         return self.axes.shape[1] + self.places.shape[1]
 
-    def unplanned_labels(self, config: Config) -> float:
-        """With `all-labels`, by the released size: the true one is data."""
-        planned = config.clients * config.site_labels(config.rounds)
-        return max(0, self.size.item() - planned) * config.all_labels
+    def final_labels(self, config: Config) -> float:
+        """At all sites. With `all-labels` it goes by the released size: the true one is data."""
+        return max(config.labels, self.size.item() * config.all_labels)
 
     def project(self, encoded: Tensor) -> Tensor:
         """[N, D] to unit rows [N, a]."""
