@@ -12,6 +12,8 @@ if TYPE_CHECKING:  # keys and masks are made without torch
     from torch import Tensor
     from torch.types import Device
 
+ZEROS = np.zeros(2**18, np.uint8)  # the plain text, short enough to stay in the cache
+
 
 class Stream:
     """AES-256 in counter mode, keyed by the operating system unless a key is given."""
@@ -30,15 +32,23 @@ class Stream:
 
     def words(self, count: int) -> np.ndarray:
         """Uniform uint64 [count]."""
-        words = np.zeros(count + 2, "<u8")  # the cipher wants room for one more block
-        self._encryptor.update_into(words[:count].view(np.uint8).data, words.view(np.uint8).data)
-        return words[:count]
+        return self._fill(np.empty(count + 2, "<u8"))
+
+    def _fill(self, words: np.ndarray) -> np.ndarray:
+        """All but the last two, since the cipher wants room for one more block."""
+        room, size = words.view(np.uint8), words[:-2].nbytes
+        for start in range(0, size, len(ZEROS)):
+            self._encryptor.update_into(ZEROS[: size - start].data, room[start:].data)
+        return words[:-2]
 
     def uniform(self, *shape: int, device: "Device" = "cpu") -> "Tensor":
         """Float64 in (0, 1), symmetric about one half. Only the bits are made on the CPU."""
         import torch
 
-        words = torch.from_numpy(self.words(math.prod(shape)).view(np.int64)).to(device)
+        pinned = torch.device(device or "cpu").type == "cuda"
+        words = torch.empty(math.prod(shape) + 2, dtype=torch.int64, pin_memory=pinned)
+        self._fill(words.numpy())
+        words = words[:-2].to(device, non_blocking=True)
         words.bitwise_right_shift_(12).bitwise_and_(2**52 - 1)
         return words.double().add_(0.5).div_(2**52).view(shape)
 

@@ -137,7 +137,8 @@ class Pool:
     @cached_property
     def features(self) -> Tensor:
         """[N, d], of unit length: the encoder's output, as the released statistics embed it."""
-        return self._records.features.index_select(0, self._rows).to(self._public.device)
+        every = self._records.features
+        return every.index_select(0, self._rows.to(every.device)).to(self._public.device)
 
     @cached_property
     def inputs(self) -> Tensor:

@@ -51,11 +51,11 @@ def test_an_interrupted_encoding_goes_on_and_is_then_read_from_the_cache(
     monkeypatch.setattr(features, "BLOCK", 128)
     read, starts = features.images_of, []
 
-    def failing_once(split, rows):
+    def failing_once(split, rows, device):
         starts.append(rows[0])
         if starts.count(256) == 1 and rows[0] == 256:
             raise KeyboardInterrupt
-        return read(split, rows)
+        return read(split, rows, device)
 
     monkeypatch.setattr(features, "images_of", failing_once)
     with pytest.raises(KeyboardInterrupt):

@@ -36,7 +36,7 @@ def midway(digits, tmp_path_factory):
             raise Stop
         return deliver()
 
-    job = prepare(folder, keys | {"initial-labels": 3})
+    job = prepare(folder, keys | {"initial-labels": 3, "device": "cpu"})  # a fork cannot use CUDA
     with pytest.raises(Stop):
         play(folder, job, meddle)
     whole = shutil.copytree(folder, folder.with_name("whole"))
