@@ -22,7 +22,7 @@ def device_for(name: str) -> torch.device:
 
 def image_batch(shape: tuple[int, ...], device: torch.device) -> int:
     """How many images a model takes at once: as many as stay in a CPU's cache, or fill a GPU."""
-    pixels = 2**16 if device.type == "cpu" else 2**20
+    pixels = 2**17 if device.type == "cpu" else 2**20
     return 2 ** min(max(int(math.log2(pixels / math.prod(shape[1:]))), 3), 10)
 
 

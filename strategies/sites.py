@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
+import joblib
 from flwr.app import Message, MessageType
 from flwr.serverapp import Grid
 from msgspec import DecodeError
@@ -86,15 +87,19 @@ class Sites:
     ) -> list[Message]:
         """A worker that has died fails whichever message it gets, so failures get a second try.
 
-        They go one at a time, which sends them to the worker that answered last.
+        They go one at a time, which sends them to the worker that answered last. `meanwhile`
+        runs as soon as the sites leave a core free.
         """
         sent = {message.metadata.dst_node_id: message for message in messages}
-        pending = self._send(sent.values())
+        pending, start = self._send(sent.values()), time.monotonic()
+        alongside = any(node.simulated for node in self.identities.values())
+        replies = self._collect(pending, self.timeout * alongside, but=joblib.cpu_count() - 1)
+        waited = time.monotonic() - start
         meanwhile()
-        replies = self._wait_for(pending)
+        replies |= self._wait_for(pending, self.timeout - waited)
         for node in [node for node, reply in replies.items() if reply.has_error()]:
             again = Message(sent[node].content, node, sent[node].metadata.message_type)
-            replies |= self._wait_for(self._send([again]))
+            replies |= self._wait_for(self._send([again]), self.timeout)
         return list(replies.values())
 
     def wait_for_overdue(self) -> bool:
@@ -112,21 +117,21 @@ class Sites:
                 pending |= dict.fromkeys(self.grid.push_messages([message]), node)
         return pending
 
-    def _wait_for(self, pending: dict[str, int]) -> dict[int, Message]:
-        replies = self._collect(pending, self.timeout)
+    def _wait_for(self, pending: dict[str, int], seconds: float) -> dict[int, Message]:
+        replies = self._collect(pending, seconds)
         self._overdue |= pending
         return replies
 
-    def _collect(self, pending: dict[str, int], seconds: float) -> dict[int, Message]:
-        """Replies by node. What is answered leaves `pending`."""
+    def _collect(self, pending: dict[str, int], seconds: float, but: int = 0) -> dict[int, Message]:
+        """Replies by node, until all `but` some have come. What is answered leaves `pending`."""
         replies, start = {}, time.monotonic()
-        while pending:
+        while len(pending) > but:
             for reply in self.grid.pull_messages(list(pending)):
                 replies[pending.pop(reply.metadata.reply_to_message_id)] = reply
             waited = time.monotonic() - start
-            if waited >= seconds or not pending:
+            if waited >= seconds or len(pending) <= but:
                 break
-            time.sleep(min(0.5, max(0.005, waited / 20)))
+            time.sleep(min(0.5, max(0.005, waited / 50)))
         return replies
 
     def _read(self, replies: Iterable[Message], kind: type[R]) -> dict[int, R]:

@@ -41,7 +41,7 @@ def build_encoder(name: str, size: int, shape: tuple[int, ...]) -> nn.Module:
 def images_of(split: Split, rows: np.ndarray, device: Device = "cpu") -> Tensor:
     """Float [rows, C, H, W] in [0, 1]. They travel to the device as they are stored."""
     stored = torch.from_numpy(np.asarray(split.images[rows])).to(device)
-    return to_levels(stored, split.scaling) if split.scaling else stored / 255
+    return to_levels(stored, split.scaling) if split.scaling else stored.float().div_(255)
 
 
 def features_of(split: Split, name: str, size: int, device: torch.device) -> np.ndarray:

@@ -18,11 +18,13 @@ class Normalise(nn.Module):
 
     def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
         super().__init__()
-        self.mean, self.std = mean, std
+        self.mean, self.std = (
+            nn.Buffer(torch.tensor(values).view(-1, 1, 1), persistent=False)
+            for values in (mean, std)
+        )
 
     def forward(self, images: Tensor) -> Tensor:
-        mean, std = (images.new_tensor(values).view(-1, 1, 1) for values in (self.mean, self.std))
-        return (images - mean) / std
+        return (images - self.mean) / self.std
 
 
 def architecture(name: str) -> Callable[[Shape, int], nn.Module]:

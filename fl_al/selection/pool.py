@@ -35,7 +35,7 @@ class Public:
     model: nn.Module
     round: int
 
-    @property
+    @cached_property
     def device(self) -> torch.device:
         return next(self.model.parameters()).device
 

@@ -1,6 +1,7 @@
 """Which cells touch. Labels then spread along the data, as in a diffusion map."""
 
 import math
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -16,11 +17,12 @@ from fl_al.survey.survey import Survey
 VOTES, NEIGHBOURS, WALK = 3, 16, 20
 
 
-def _edges(centres: Tensor) -> Tensor:
-    """The pairs that may be voted for, as an upper triangle of booleans [K, K]."""
+@lru_cache(maxsize=1)  # by identity, for all the batches of a pool
+def _edges(centres: Tensor) -> tuple[Tensor, ...]:
+    """The pairs that may be voted for: the lower cell of each, and the higher."""
     near = nearest(centres.double(), centres, min(NEIGHBOURS + 1, len(centres)))
     linked = torch.zeros(len(centres), len(centres), dtype=torch.bool).scatter(1, near, True)
-    return (linked | linked.T).triu(1)
+    return (linked | linked.T).triu(1).nonzero(as_tuple=True)
 
 
 class Graph(Stage):
@@ -28,7 +30,8 @@ class Graph(Stage):
         """A record links its own cell to the next nearest few."""
         near, k = nearest(survey.project(encoded), survey.centres, 1 + VOTES), len(survey.centres)
         votes = (near[:, :1] * k + near[:, 1:]).flatten().bincount(minlength=k * k).view(k, k)
-        return ClippedSum((votes + votes.T)[_edges(survey.centres)].double() / math.sqrt(VOTES), 1)
+        edges = _edges(survey.centres)
+        return ClippedSum((votes[edges] + votes.T[edges]).double() / math.sqrt(VOTES), 1)
 
     def fit(self, survey: Survey, opened: Opened, config: Config) -> Survey:
         """Each cell's place after a lazy random walk (Coifman and Lafon, 2006)."""
