@@ -91,9 +91,9 @@ class Trainer:
             while state.step < until:
                 if fakes is None:
                     fakes = self._draw(state.fakes)
+                draw = self.stream.normal_soon(gradients.size, self.device)
                 total = gradients(self._batches(release, fakes, gradients.batch_size)).values
-                noise = self.stream.normal(len(total), device=self.device)
-                total += release.noise_multiplier * bound * noise
+                total.add_(draw(), alpha=release.noise_multiplier * bound)
                 self._step_critic(total / (bound * state.fakes))
                 state.step += 1
                 if state.step % CRITIC_STEPS == 0:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fl_al.labellers import labeller
+from fl_al.labellers import class_scores
 from fl_al.labelling.desk import Desk
 from fl_al.labelling.sheet import SKIPPED, Entry, Sheet
 
@@ -47,5 +47,4 @@ def _stand_in(holdings: Holdings, row: int) -> int:
     """One record at a time, so that a label cannot depend on the other queries."""
     if holdings.config.oracle == "labels":
         return max(int(holdings.subset.split.labels[holdings.subset.rows[row]]), SKIPPED)
-    with torch.no_grad():
-        return int(labeller(holdings.config)(holdings.images(torch.tensor([row]))).argmax())
+    return int(class_scores(holdings.config, holdings.images(torch.tensor([row]))).argmax())

@@ -28,9 +28,9 @@ def pick(
     free = np.ones(len(records.digests), dtype=bool)
     free[[query.row for query in queries]] = False
     rows = torch.from_numpy(np.flatnonzero(free))
-    k = min(len(rows), config.queries_per_round if public.round else config.initial_labels)
     if config.all_labels:
         return rows.tolist()
+    k = min(len(rows), config.queries_per_round if public.round else config.initial_labels)
     if k == 0:
         return []
 

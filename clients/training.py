@@ -49,9 +49,10 @@ def train(
         start = weights = weights_of(model).to(gradients.device, torch.float64)
         for _ in range(steps):
             sample = (stream.uniform(len(labels)) < rate).nonzero()[:, 0]
+            draw = stream.normal_soon(gradients.size, gradients.device) if noise else None
             total = gradients(batches(sample)).values
-            if noise:
-                total += noise * stream.normal(len(total), device=total.device)
+            if draw:
+                total.add_(draw(), alpha=noise)
             weights = weights - step * total
             with_weights(model, weights)
     change = (weights - start).cpu()

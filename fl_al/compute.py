@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -26,21 +27,35 @@ def image_batch(shape: tuple[int, ...], device: torch.device) -> int:
     return 2 ** min(max(int(math.log2(pixels / math.prod(shape[1:]))), 3), 10)
 
 
-def even_batches(rows: Tensor, size: int) -> Iterator[Tensor]:
-    """Batches of row numbers, the last padded with repeats.
+def by_record(
+    function: Callable[[Tensor], Tensor], count: int, size: int, digests: np.ndarray | None = None
+) -> Tensor:
+    """`function` of row numbers, for rows 0 to `count` (at least 1), in bounded memory.
 
-    Kernels round differently for other shapes. With one shape, what is computed for a record
-    does not depend on how many others there are.
+    Kernels round differently for other shapes, so all batches are padded to one `size`. A GPU's
+    also round by the place in a batch. With `digests`, a record's content decides its place.
     """
-    for batch in rows.split(size) if len(rows) else ():
-        yield torch.cat([batch, batch[-1:].expand(size - len(batch))])
+    if digests is None:
+        rows = torch.arange(count + -count % size).clamp_(max=count - 1)
+        return _in_batches(function, rows, size)[:count]
+    distinct, firsts, copies = np.unique(digests, return_index=True, return_inverse=True)
+    places = (distinct % size).astype(int)
+    spots = places + size * rank_among_equals(places)
+    rows = torch.zeros(spots.max() // size * size + size, dtype=torch.long)
+    rows[spots] = torch.from_numpy(firsts)
+    return _in_batches(function, rows, size)[spots[copies]]
 
 
-def by_record(function: Callable[[Tensor], Tensor], count: int, size: int) -> Tensor:
-    """`function` of row numbers, for rows 0 to `count` (at least 1), in bounded memory."""
-    with torch.no_grad():
-        parts = [function(rows) for rows in even_batches(torch.arange(count), size)]
-    return torch.cat(parts)[:count]
+@torch.no_grad()
+def _in_batches(function: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tensor:
+    return torch.cat([function(batch) for batch in rows.split(size)])
+
+
+def rank_among_equals(values: np.ndarray) -> np.ndarray:
+    """[N]: how many equal values come before each."""
+    order, ranks = np.argsort(values, kind="stable"), np.empty(len(values), int)
+    ranks[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return ranks
 
 
 def public_seed(*parts: int | str) -> int:

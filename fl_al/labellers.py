@@ -19,8 +19,14 @@ from fl_al.simulation import cut
 _trained: dict[tuple[object, ...], nn.Module] = {}
 
 
-def labeller(config: Config) -> nn.Module:
-    """Images [B, C, H, W] in [0, 1] to class scores [B, classes]."""
+@torch.no_grad()
+def class_scores(config: Config, images: Tensor) -> Tensor:
+    """Images [B, C, H, W] in [0, 1] to [B, classes]. A user's model is given them on the CPU."""
+    device = "cpu" if config.oracle_model else device_for(config.device)
+    return _labeller(config)(images.to(device)).cpu()
+
+
+def _labeller(config: Config) -> nn.Module:
     if config.oracle_model:
         model, scaling = _from_user(config.oracle_model, config.classes), scaling_of(config)
         return nn.Sequential(Values(scaling), model) if scaling else model
@@ -28,8 +34,9 @@ def labeller(config: Config) -> nn.Module:
     # The best encoder at hand, whatever the run's own model reads.
     encoder = default_encoder(config.image_shape) if config.encoder in BUILT_IN else config.encoder
     key = holdout.split.fingerprint, holdout.rows.tobytes(), holdout.labels.tobytes(), encoder
+    device = device_for(config.device)
     if (*key, config.image_size) not in _trained:
-        features = features_of(holdout.split, encoder, config.image_size, device_for(config.device))
+        features = features_of(holdout.split, encoder, config.image_size, device)
         head = _logistic_regression(
             torch.from_numpy(features[holdout.rows]),
             torch.from_numpy(holdout.labels),
@@ -37,16 +44,14 @@ def labeller(config: Config) -> nn.Module:
         )
         body = build_encoder(encoder, config.image_size, config.image_shape)
         _trained[*key, config.image_size] = nn.Sequential(body, head).eval()
-    return _trained[*key, config.image_size]
+    return _trained[*key, config.image_size].to(device)
 
 
 def probabilities(config: Config, images: Tensor) -> Tensor:
     """Soft labels [N, classes]. A run's model gives probabilities, and any other gives logits."""
-    model = labeller(config)
-    with torch.no_grad():
-        parts = [model(part) for part in images.split(64) if len(part)]
+    parts = [class_scores(config, part) for part in images.split(64) if len(part)]
     scores = torch.cat([torch.zeros(0, len(config.classes)), *parts])
-    return scores if isinstance(model, Classifier) else scores.softmax(dim=1)
+    return scores if isinstance(_labeller(config), Classifier) else scores.softmax(dim=1)
 
 
 @lru_cache(maxsize=4)
@@ -81,8 +86,7 @@ def check_labeller(config: Config) -> None:
     if config.oracle != "model":
         return
     try:
-        with torch.no_grad():
-            shape = labeller(config)(torch.zeros(1, *config.image_shape)).shape
+        shape = class_scores(config, torch.zeros(1, *config.image_shape)).shape
     except BadInput:
         raise
     except Exception as error:

@@ -67,8 +67,8 @@ def ours(gradients, model: nn.Module, inputs: Tensor, labels: Tensor) -> Work:
     stream, weights = Stream(), weights_of(model).to(DEVICE, torch.float64)
 
     def step() -> None:
-        total = gradients([(inputs, labels)]).values
-        total += NOISE * BOUND * stream.normal(len(total), device=DEVICE)
+        draw = stream.normal_soon(gradients.size, DEVICE)
+        total = gradients([(inputs, labels)]).values.add_(draw(), alpha=NOISE * BOUND)
         with_weights(model, weights.sub_(total, alpha=STEP / len(inputs)))
 
     return step

@@ -9,7 +9,7 @@ from filelock import FileLock
 from torch import Tensor, nn
 from torch.types import Device
 
-from fl_al.compute import even_batches
+from fl_al.compute import by_record
 from fl_al.data.records import Split
 from fl_al.encoders.columns import Columns, to_levels
 from fl_al.encoders.histograms import Histograms
@@ -61,11 +61,16 @@ def _encode(split: Split, name: str, size: int, device: torch.device, path: Path
     encoder = build_encoder(name, size, split.images.shape[1:])
     heavy = isinstance(encoder, Pretrained)
     encoder = encoder.tune_for(device) if isinstance(encoder, Pretrained) else encoder.to(device)
-    batch = 16 if heavy and device.type == "cpu" else 128
+    on_gpu = device.type == "cuda"
+    batch, block = 16 if heavy and not on_gpu else 128, BLOCK * (16 if on_gpu else 1)
 
     def encode(rows: Tensor) -> Tensor:
         with torch.inference_mode():
             return encoder(images_of(split, rows.numpy(), device)).nan_to_num(0, 0, 0).cpu()
+
+    def encode_block(rows: Tensor) -> Tensor:
+        digests = split.digests[rows.numpy()] if on_gpu else None
+        return by_record(lambda part: encode(rows[part]), len(rows), batch, digests)
 
     draft, mark = path.with_suffix(".draft"), path.with_suffix(".done")
     done = int(mark.read_text()) if mark.exists() and draft.exists() else 0
@@ -74,10 +79,9 @@ def _encode(split: Split, name: str, size: int, device: torch.device, path: Path
         header = {"descr": "<f4", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         file.seek(done * shape[1] * 4, 1)
-        for start in with_progress(range(done, len(split), BLOCK), f"Encoding with {name}"):
-            rows = torch.arange(start, min(start + BLOCK, len(split)))
-            block = torch.cat([encode(part) for part in even_batches(rows, batch)])
-            file.write(block[: len(rows)].numpy().tobytes())
+        for start in with_progress(range(done, len(split), block), f"Encoding with {name}"):
+            rows = torch.arange(start, min(start + block, len(split)))
+            file.write(encode_block(rows).numpy().tobytes())
             file.flush()
             write_atomically(mark, str(start + len(rows)), durable=False)
     draft.replace(path)

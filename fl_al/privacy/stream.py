@@ -3,16 +3,22 @@
 import hashlib
 import math
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 if TYPE_CHECKING:  # keys and masks are made without torch
+    import torch
     from torch import Tensor
     from torch.types import Device
 
-ZEROS = np.zeros(2**18, np.uint8)  # the plain text, short enough to stay in the cache
+ZEROS = np.zeros(2**20, np.uint8)  # the plain text, short enough to stay in the cache
+
+_aside = ThreadPoolExecutor(1)
 
 
 class Stream:
@@ -58,3 +64,9 @@ class Stream:
 
         values = self.uniform(*shape, device=device)
         return torch.special.ndtri(values, out=values)
+
+    def normal_soon(self, count: int, device: "torch.device") -> Callable[[], "Tensor"]:
+        """Call the result once, for `normal`. For a GPU, a thread makes long noise meanwhile."""
+        if device.type == "cpu" or 8 * count < len(ZEROS):
+            return partial(self.normal, count, device=device)
+        return _aside.submit(Stream(self.take(32)).normal, count, device=device).result

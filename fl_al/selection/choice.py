@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fl_al.compute import rank_among_equals
+
 SHORTLIST = 20  # records for each pick
 
 
@@ -24,17 +26,13 @@ def choose(
 
 def _follows(order: np.ndarray, groups: np.ndarray | None, cap: int) -> np.ndarray:
     """For each place in `order`: whether `cap` records of the same group come before it."""
-    follows = np.zeros(len(order), dtype=bool)
-    if groups is not None:
-        by_group = np.argsort(groups[order], kind="stable")
-        together = groups[order][by_group]
-        follows[by_group] = np.arange(len(order)) - np.searchsorted(together, together) >= cap
-    return follows
+    return np.zeros(len(order), bool) if groups is None else rank_among_equals(groups[order]) >= cap
 
 
 def seeded_hash(digests: np.ndarray, seed: int) -> np.ndarray:
     """Uint64 [N]: SplitMix64's finaliser, on each record's content digest and a public seed."""
     mixed = digests ^ np.uint64(seed)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        mixed = (mixed ^ (mixed >> shift)) * np.uint64(factor)
+        mixed ^= mixed >> shift
+        mixed *= np.uint64(factor)
     return mixed ^ (mixed >> 31)

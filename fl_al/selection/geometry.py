@@ -16,7 +16,7 @@ def blocks(rows: Tensor, columns: int) -> tuple[Tensor, ...]:
 
 def squared_distances(points: Tensor, others: Tensor) -> Tensor:
     """[N, d] and [M, d] to [N, M]."""
-    pairs = torch.addmm(others.square().sum(dim=1), points, others.T, alpha=-2)
+    pairs = torch.cat(list(_less_own_length(points, others)))
     return pairs.add_(points.square().sum(dim=1, keepdim=True)).clamp_(min=0)
 
 

@@ -66,7 +66,7 @@ class Scorer(Plugin):
                     "it must give one number for each"
                 )
             columns.append(column.double())
-        return torch.stack(columns, dim=1)
+        return torch.stack(columns).T
 
 
 @dataclass(frozen=True)

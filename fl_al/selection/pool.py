@@ -284,5 +284,6 @@ def _softmax(logits: Tensor) -> Tensor:
     Unlike torch's own, it rounds a record alike at every position. The floor avoids subnormal
     numbers, which are slow.
     """
-    powers = (logits - logits.amax(dim=-2, keepdim=True)).contiguous().clamp_(min=-60).exp_()
+    logits = logits.contiguous()
+    powers = (logits - logits.amax(dim=-2, keepdim=True)).clamp_(min=-60).exp_()
     return (powers / powers.sum(dim=-2, keepdim=True)).mT

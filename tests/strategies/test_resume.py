@@ -148,3 +148,18 @@ def test_a_site_will_not_go_on_with_other_images(digits, small, tmp_path):
     np.savez(data, **arrays | {"x_train": arrays["x_train"][::-1]})
     with pytest.raises(fl_al.RunFailed, match="images have changed"):
         fl_al.resume(folder, engine="inline")
+
+
+def test_a_round_that_was_saved_before_its_test_is_tested_on_resuming(small, tmp_path, monkeypatch):
+    from fl_al_strategies.learner import Learner
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    keys = small | {"engine": "inline", "insecure_noise_seed": 1}
+    whole = fl_al.run(out=tmp_path / "whole", **keys)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Learner, "assess", stop)
+        fl_al.run(out=tmp_path / "cut", **keys)
+    assert not (tmp_path / "cut/model.safetensors").exists()
+    assert outcome(fl_al.resume(tmp_path / "cut", engine="inline").folder) == outcome(whole.folder)
