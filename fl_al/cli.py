@@ -25,11 +25,16 @@ for module in pkgutil.iter_modules(commands.__path__):
     app.command(module.name)(import_module(f"fl_al.commands.{module.name}").command)
 
 
+def _leave_garbage() -> None:
+    if "triton" not in sys.modules:  # torch's optimisers load it, and it would report leaks
+        gc.freeze()
+
+
 def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning threads crawl on a busy machine
     # Looking for garbage among torch's objects adds a second to the start, and one to the end.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_leave_garbage)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
