@@ -21,7 +21,7 @@ GROUPS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}")
-    parser.add_argument("--turns", type=int, default=LEAST_TURNS, help="at least, for each case")
+    parser.add_argument("--turns", type=int, default=LEAST_TURNS, help="at least, if time allows")
     parser.add_argument("--out", type=Path, default=Path("build/speed.csv"))
     options = parser.parse_args()
     if unknown := set(options.groups) - GROUPS.keys():

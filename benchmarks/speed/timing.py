@@ -10,6 +10,7 @@ import torch
 Work = Callable[[], object]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 LEAST_TURNS, MOST_TURNS, SECONDS = 3, 51, 2.0
+PATIENCE = 150  # seconds on one case, after which no turn begins
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ def seconds(work: Work) -> float:
 def medians(*works: Work, least: int = LEAST_TURNS, spend: float = SECONDS) -> list[float]:
     """Quick work gets more turns. The median leaves out a slow first one."""
     turns: list[list[float]] = []
-    while len(turns) < least or (len(turns) < MOST_TURNS and sum(map(sum, turns)) < spend):
+    while len(turns) < MOST_TURNS and sum(map(sum, turns)) < (
+        PATIENCE if len(turns) < least else spend
+    ):
         turns.append([seconds(work) for work in works])
     return [median(times) for times in zip(*turns, strict=True)]
 
