@@ -55,15 +55,13 @@ class Stream:
         words = torch.empty(math.prod(shape) + 2, dtype=torch.int64, pin_memory=pinned)
         self._fill(words.numpy())
         words = words[:-2].to(device, non_blocking=True)
-        words.bitwise_right_shift_(12).bitwise_and_(2**52 - 1)
-        return words.double().add_(0.5).div_(2**52).view(shape)
+        # Under the exponent of 1, the top 52 bits read as a number in [1, 2), with no copy.
+        words.bitwise_right_shift_(12).bitwise_and_(2**52 - 1).bitwise_or_(1023 << 52)
+        return words.view(torch.float64).sub_(1 - 2**-53).view(shape)
 
     def normal(self, *shape: int, device: "Device" = "cpu") -> "Tensor":
         """Standard normal float64."""
-        import torch
-
-        values = self.uniform(*shape, device=device)
-        return torch.special.ndtri(values, out=values)
+        return self.uniform(*shape, device=device).mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))
 
     def normal_soon(self, count: int, device: "torch.device") -> Callable[[], "Tensor"]:
         """Call the result once, for `normal`. For a GPU, a thread makes long noise meanwhile."""

@@ -57,16 +57,16 @@ class Scorer(Plugin):
 
     def scores(self, pool: Pool) -> Tensor:
         """Float64 [N, 2]: each record's score and its group."""
-        columns = []
-        for function in self.function, self.group or (lambda pool: torch.zeros(len(pool))):
+        columns = torch.zeros(2, len(pool), dtype=torch.float64)
+        for place, function in enumerate(filter(None, (self.function, self.group))):
             column = self._tensor_from(function, pool)
             if column.shape != (len(pool),):
                 raise self.fault(
                     f"returned shape {list(column.shape)} for {len(pool)} records; "
                     "it must give one number for each"
                 )
-            columns.append(column.double())
-        return torch.stack(columns).T
+            columns[place] = column
+        return columns.T
 
 
 @dataclass(frozen=True)

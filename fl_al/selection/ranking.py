@@ -12,7 +12,7 @@ def scores_of(scorer: Scorer, public: Public, records: Records, rows: Tensor) ->
     """[N, 2], as `Scorer.scores` gives them. Other records do not even change their rounding."""
     by_content = public.device.type == "cuda" and public.config.model != "linear"
     return by_record(
-        lambda batch: scorer.scores(Pool(public, records, rows[batch])),
+        lambda batch: scorer.scores(Pool(public, records, rows.index_select(0, batch))),
         len(rows),
         public.batch_size,
         records.digests[rows.numpy()] if by_content else None,
@@ -22,5 +22,5 @@ def scores_of(scorer: Scorer, public: Public, records: Records, rows: Tensor) ->
 def top(scorer: Scorer, public: Public, records: Records, rows: Tensor, k: int) -> Tensor:
     """At most `k` of `rows`, best first."""
     scores, groups = scores_of(scorer, public, records, rows).T.numpy()
-    ties = seeded_hash(records.digests[rows.numpy()], public_seed(public.config.seed, "ties"))
+    ties = seeded_hash(records.digests.take(rows.numpy()), public_seed(public.config.seed, "ties"))
     return rows[choose(scores, groups if scorer.group else None, ties, k, scorer.cap(k))]
