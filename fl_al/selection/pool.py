@@ -45,7 +45,7 @@ class Public:
         if self.config.reads_images:
             return max(256, self.model_batch)
         blocks = math.ceil(self.survey.size.item() / self.config.clients / BLOCK)
-        most = min(8, max(1, 128 // len(self.config.classes)))
+        most = min(12, max(1, 128 // len(self.config.classes)))
         return BLOCK * math.ceil(blocks / math.ceil(blocks / most))
 
     @cached_property
