@@ -13,7 +13,7 @@ from fl_al.selection.plugins import built_in
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
-Settings = dict[str, tuple[str, dict[str, object]]]
+type Settings = dict[str, tuple[str, dict[str, object]]]
 """By name: a shipped config, and keys on top of it."""
 
 

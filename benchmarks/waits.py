@@ -13,7 +13,7 @@ from .meter import measure
 
 ROOT, FL_AL = Path(__file__).parents[1], f"{sysconfig.get_path('scripts')}/fl-al"
 SEARCH = {"mode": "synthetic", "selector": "var", "search": "lso"}
-Wait = tuple[str, list[str], str]
+type Wait = tuple[str, list[str], str]
 """A name, a command, and words that it prints if it works."""
 
 

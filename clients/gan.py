@@ -35,7 +35,7 @@ class Training(Struct):
     moments: list[dict[int, dict[str, Tensor]]] = []
 
     @classmethod
-    def start(cls, gan: Gan, fakes: int) -> "Training":
+    def start(cls, gan: Gan, fakes: int) -> Training:
         generator = weights_of(gan.generator)
         return cls(fakes, generator, generator.clone(), weights_of(gan.critic))
 

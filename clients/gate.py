@@ -7,8 +7,6 @@ A deployed node starts a process for each message, so torch is imported only for
 records.
 """
 
-from __future__ import annotations
-
 import math
 import os
 from functools import partial

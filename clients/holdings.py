@@ -38,7 +38,7 @@ class Holdings:
     subset: Subset
 
     @classmethod
-    def of(cls, node: Node, config: Config) -> "Holdings":
+    def of(cls, node: Node, config: Config) -> Holdings:
         if node.simulated:
             return cls(config, cut(config).site(node.site))
         data = read(node.data, config, lenient=True)
@@ -51,7 +51,7 @@ class Holdings:
         return cls(config, Subset(data.train, rows))
 
     @classmethod
-    def as_joined(cls, store: Store, state: State, arm: int) -> "Holdings":
+    def as_joined(cls, store: Store, state: State, arm: int) -> Holdings:
         """Saved picks are row numbers, and ε is for one pool, so it may not change in a run."""
         holdings = cls.of(store.node, store.job.arms[arm].config)
         if holdings.fingerprint != state.pools[arm]:

@@ -69,7 +69,7 @@ class Node(BaseModel):
         return self
 
     @classmethod
-    def of(cls, node_config: UserConfig) -> "Node":
+    def of(cls, node_config: UserConfig) -> Node:
         """The refusal reaches the server, so it names keys and never their values."""
         try:
             return cls.model_validate(node_config)

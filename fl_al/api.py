@@ -1,5 +1,7 @@
 """What the command line and Python both call. Heavy imports wait until the keys are checked."""
 
+from __future__ import annotations  # `inspect.signature` would look up the names left unimported
+
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -23,7 +25,7 @@ def run(
     out: Path | str | None = None,
     engine: str = "ray",
     **keys: Any,
-) -> "Run":
+) -> Run:
     """Run one experiment: the keys of the TOML file `config`, if given, with `keys` on top.
 
     `dataset` and `test_data` may be `(x, y)`, a DataFrame or a torch `Dataset`, and `selector`
@@ -53,7 +55,7 @@ def compare(
     out: Path | str | None = None,
     engine: str = "ray",
     **keys: Any,
-) -> "Comparison":
+) -> Comparison:
     """Run every selector with every seed, for every combination of the values in `sweep`.
 
     Differences are taken from the first selector. `target` is the accuracy to count labels to,
@@ -70,7 +72,7 @@ def compare(
     return _conduct(folder if saved else out, design, saved, engine)
 
 
-def resume(folder: Path | str, *, engine: str = "ray") -> "Run | Comparison":
+def resume(folder: Path | str, *, engine: str = "ray") -> Run | Comparison:
     """Go on with a run or a comparison that stopped. An arm's folder stands for its comparison.
 
     No label is asked for twice, and ε stays within the plan.
@@ -93,7 +95,7 @@ def resume(folder: Path | str, *, engine: str = "ray") -> "Run | Comparison":
 
 def _conduct(
     out: Path | str | None, design: Design, saved: Design | None, engine: str
-) -> "Comparison":
+) -> Comparison:
     with engines.start(engine, map(design.config, design.entries)) as started:
         from fl_al.comparison.conduct import conduct
         from fl_al.preparation import new_folder
@@ -104,7 +106,7 @@ def _conduct(
     return Comparison(folder)
 
 
-def _reported(folder: Path) -> "Run":
+def _reported(folder: Path) -> Run:
     from fl_al.reports.write import is_stale, write_reports
     from fl_al.results import Run
 

@@ -1,7 +1,7 @@
 """Typed values to bytes and back, for messages and for saved state. Nothing is pickled."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -9,8 +9,6 @@ import numpy as np
 from fl_al.config import Config
 from fl_al.errors import BadInput
 from fl_al.files import write_atomically
-
-T = TypeVar("T")
 
 
 def _to_builtin(value: Any) -> Any:
@@ -42,7 +40,7 @@ def save(path: Path, value: Any) -> None:
     write_atomically(path, encode(value))
 
 
-def load(path: Path, kind: type[T]) -> T | None:
+def load[T](path: Path, kind: type[T]) -> T | None:
     """What `save` wrote, or None if it never did."""
     try:
         return decode(path.read_bytes(), kind)

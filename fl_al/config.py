@@ -375,7 +375,7 @@ class Config(BaseModel):
         """Labels that the plan gives one site by the end of a round."""
         return self.initial_labels + self.queries_per_round * round
 
-    def replace(self, **keys: Any) -> "Config":
+    def replace(self, **keys: Any) -> Config:
         return parse(self.model_dump() | _hyphenated(keys))
 
 

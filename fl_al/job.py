@@ -77,7 +77,7 @@ class Job(Struct, frozen=True):
         return [arm for index, arm in enumerate(self.arms) if federated or arm.survey == index]
 
     @property
-    def stages(self) -> "tuple[Stage, ...]":
+    def stages(self) -> tuple[Stage, ...]:
         """An arm has all of these, or none."""
         from fl_al.survey.stages import stages
 

@@ -16,7 +16,7 @@ from fl_al.encoders.pretrained import Pretrained
 from fl_al.errors import BadInput
 from fl_al.models.classifier import load
 
-Prediction = tuple[str, str, float]
+type Prediction = tuple[str, str, float]
 """A record's id, its likeliest class, and that class's probability."""
 
 

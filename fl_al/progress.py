@@ -1,17 +1,14 @@
 """Progress bars, on standard error."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
-T = TypeVar("T")
-
 console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 
-def with_progress(items: Sequence[T], description: str) -> Iterator[T]:
+def with_progress[T](items: Sequence[T], description: str) -> Iterator[T]:
     """A bar on a terminal. Elsewhere, as in Flower's log, a line every ten seconds."""
     if console.is_terminal:
         yield from track(items, description, console=console, transient=True)

@@ -33,13 +33,13 @@ class Run:
         return self.summary["epsilon"]
 
     @cached_property
-    def rounds(self) -> "pd.DataFrame":
+    def rounds(self) -> pd.DataFrame:
         import pandas as pd
 
         return pd.read_csv(self.folder / "rounds.csv")
 
     @cached_property
-    def model(self) -> "Classifier":
+    def model(self) -> Classifier:
         from fl_al.models.classifier import load
 
         return load(self.folder)
@@ -73,17 +73,17 @@ class Comparison:
         return Outcome(self.folder)
 
     @cached_property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """A row for each setting and selector: means, and the margins of their 95% intervals."""
         return self._read("table.csv")
 
     @cached_property
-    def differences(self) -> "pd.DataFrame":
+    def differences(self) -> pd.DataFrame:
         """Each selector less each other, paired by seed. `clear` is false within the noise."""
         return self._read("differences.csv")
 
     @cached_property
-    def rounds(self) -> "pd.DataFrame":
+    def rounds(self) -> pd.DataFrame:
         """The learning curves of all the selectors' arms."""
         return self._read("compare.csv")
 
@@ -97,7 +97,7 @@ class Comparison:
         """Of all arms composed. None if any has no guarantee, or they protect different records."""
         return self._outcome.total_epsilon
 
-    def _read(self, name: str) -> "pd.DataFrame":
+    def _read(self, name: str) -> pd.DataFrame:
         import pandas as pd
 
         return pd.read_csv(self.folder / name)

@@ -23,14 +23,14 @@ class Subset:
     rows: np.ndarray
 
     @classmethod
-    def whole(cls, split: Split) -> "Subset":
+    def whole(cls, split: Split) -> Subset:
         return cls(split, np.arange(len(split)))
 
     @property
     def labels(self) -> np.ndarray:
         return self.split.labels[self.rows]
 
-    def with_labels(self) -> "Subset":
+    def with_labels(self) -> Subset:
         return Subset(self.split, self.rows[self.labels >= 0])
 
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
 
 import joblib
 from flwr.app import Message, MessageType
@@ -21,8 +20,6 @@ from fl_al.messages import (
     pack,
     unpack,
 )
-
-R = TypeVar("R", bound=Reply)
 
 PATIENCE = 30  # seconds to wait for nodes that have not registered yet
 
@@ -60,14 +57,14 @@ class Sites:
                 raise RunFailed(f"partition-id {site} is not below num-partitions")
             self.identities[node], self.nodes[site] = identity, node
 
-    def ask(self, requests: Mapping[int, Request], kind: type[R]) -> dict[int, R]:
+    def ask[R: Reply](self, requests: Mapping[int, Request], kind: type[R]) -> dict[int, R]:
         return self.read(self.exchange(self.messages(requests)), kind)
 
     def messages(self, requests: Mapping[int, Request]) -> list[Message]:
         known = requests.keys() & self.nodes.keys()
         return [self._message(self.nodes[site], requests[site]) for site in sorted(known)]
 
-    def read(self, replies: Iterable[Message], kind: type[R]) -> dict[int, R]:
+    def read[R: Reply](self, replies: Iterable[Message], kind: type[R]) -> dict[int, R]:
         """The sound replies of that kind, in the order of the sites' ids."""
         by_node = self._read(replies, kind)
         return {site: by_node[node] for site, node in sorted(self.nodes.items()) if node in by_node}
@@ -134,7 +131,7 @@ class Sites:
             time.sleep(min(0.5, max(0.005, waited / 50)))
         return replies
 
-    def _read(self, replies: Iterable[Message], kind: type[R]) -> dict[int, R]:
+    def _read[R: Reply](self, replies: Iterable[Message], kind: type[R]) -> dict[int, R]:
         sound = {}
         for message in replies:
             node = message.metadata.src_node_id

@@ -1,4 +1,5 @@
 import ast
+import inspect
 import subprocess
 import sys
 import tomllib
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import fl_al
 from fl_al.config import KEYS, Config, read
 from fl_al.privacy.plan import plan
 
@@ -36,6 +38,13 @@ def test_no_package_imports_either_app(package):
 def test_flower_knows_every_key_with_its_default():
     declared = PROJECT["tool"]["flwr"]["app"]["config"]
     assert declared == {"out": "", "resume": ""} | Config().model_dump()
+
+
+@pytest.mark.parametrize("name", fl_al.__all__)
+def test_a_notebook_can_show_every_public_signature(name):
+    public = getattr(fl_al, name)
+    if not (isinstance(public, type) and issubclass(public, Exception)):
+        assert inspect.signature(public).parameters
 
 
 def test_every_package_is_shipped():

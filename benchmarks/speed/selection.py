@@ -30,7 +30,7 @@ class Fitted(SkactivemlClassifier):
         super().__init__(classes=np.arange(CLASSES))
         self.model, self.classes_ = model, self.classes
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> "Fitted":
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Fitted:
         return self
 
     @torch.no_grad()

@@ -7,7 +7,7 @@ from statistics import median
 
 import torch
 
-Work = Callable[[], object]
+type Work = Callable[[], object]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 LEAST_TURNS, MOST_TURNS, SECONDS = 3, 51, 2.0
 PATIENCE = 150  # seconds on one case, after which no turn begins

@@ -13,7 +13,7 @@ from fl_al.privacy.plan import plan
 
 CANDIDATES = 4
 
-Neighbours = tuple[Config, Config]
+type Neighbours = tuple[Config, Config]
 
 
 def made_up_images(config: Config) -> np.ndarray:
@@ -61,7 +61,7 @@ def plant(
         """For each pool's rows: how many of the updates train on each, in the order of asking."""
         configs = [with_pool(config, folder, images[rows], labels[rows]) for rows in pools]
         return [
-            {rows[place]: (rounds >= round).sum() for place, round in queries.items()}
+            {rows[place]: int((rounds >= round).sum()) for place, round in queries.items()}
             for rows, queries in zip(pools, _queries(configs, history, updates), strict=True)
         ]
 

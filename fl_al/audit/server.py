@@ -45,7 +45,7 @@ class History:
     proxies: dict[int, Tensor]
 
     @classmethod
-    def against(cls, config: Config, images: Tensor) -> "History":
+    def against(cls, config: Config, images: Tensor) -> History:
         """A blank survey, and a model that is torn between the first two classes on `images`.
 
         The two labels then give one image opposite gradients, so that a swap moves a sum furthest.

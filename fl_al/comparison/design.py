@@ -21,7 +21,7 @@ JOBS = "jobs"
 CEILING = "all-labels"
 DEFAULT_SEEDS, MOST_ARMS = 5, 10_000
 
-Setting = tuple[tuple[str, str], ...]
+type Setting = tuple[tuple[str, str], ...]
 """One value, as the user wrote it, for each swept key."""
 
 

@@ -20,7 +20,7 @@ MEASURES = ("accuracy", "balanced_accuracy", "area", "labels_to_target")
 
 _SCOPE = attrgetter("unit", "holdout", "needs_holdout", "test_data")
 
-Rows = list[tuple[object, ...]]
+type Rows = list[tuple[object, ...]]
 """A header, then the rows."""
 
 
@@ -63,7 +63,7 @@ class Contender:
     def estimate(self, measure: str) -> Estimate:
         return Estimate.of(list(self.values(measure).values()))
 
-    def less(self, other: "Contender", measure: str) -> Estimate | None:
+    def less(self, other: Contender, measure: str) -> Estimate | None:
         if measure == "labels_to_target" and not (self.reached or other.reached):
             return None
         return paired(self.values(measure), other.values(measure))

@@ -15,7 +15,7 @@ class Estimate:
     seeds: int
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Estimate":
+    def of(cls, values: Sequence[float]) -> Estimate:
         from scipy.special import stdtrit
 
         n = len(values)

@@ -44,7 +44,7 @@ class Shard:
     """For each column of class numbers, what they stand for."""
 
     @classmethod
-    def open(cls, path: Path, wanted: Wanted) -> "Shard":
+    def open(cls, path: Path, wanted: Wanted) -> Shard:
         with reading(path, KIND), pq.ParquetFile(path) as file:
             schema, rows = file.schema_arrow, file.metadata.num_rows
             metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))

@@ -4,15 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
 from fl_al.errors import BadInput
 
-T = TypeVar("T")
-
-RawImage = np.ndarray | bytes | str
+type RawImage = np.ndarray | bytes | str
 """Pixels [H, W] or [H, W, C], the content of an image file, its path, or a row of features."""
 
 SPLITS = ("train", "test")
@@ -47,14 +44,14 @@ class RawSplit:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def divided(self, names: Sequence[str]) -> dict[str, "RawSplit"]:
+    def divided(self, names: Sequence[str]) -> dict[str, RawSplit]:
         """By the split that each row names. Rows keep their ids."""
         rows: dict[str, list[int]] = {}
         for row, name in enumerate(names):
             rows.setdefault(split_named(name, self.where(row)), []).append(row)
         return {name: self._only(part) for name, part in rows.items()} or {"train": self}
 
-    def _only(self, rows: Sequence[int]) -> "RawSplit":
+    def _only(self, rows: Sequence[int]) -> RawSplit:
         kept = set(rows)
 
         def among(column: Sequence[str] | None) -> list[str]:
@@ -81,7 +78,7 @@ class Wanted:
     """Every split, and nothing of a record but its content and its id."""
     lenient: bool = False
 
-    def among(self, splits: Mapping[str, T]) -> dict[str, T]:
+    def among[T](self, splits: Mapping[str, T]) -> dict[str, T]:
         """To learn: one split or two. A validation split stands in for an absent test split."""
         if self.to_predict:
             return dict(splits)
@@ -123,7 +120,7 @@ def reading(where: object, kind: str) -> Iterator[None]:
     """Blames the file for whatever its library raises: decoders agree on no exception type."""
     try:
         yield
-    except (BadInput, MemoryError):
+    except BadInput, MemoryError:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from fl_al.data.scaling import Scaling
 
-Shape = tuple[int, int, int]
+type Shape = tuple[int, int, int]
 """An image's channels, height and width."""
 
 MISSING = -1
@@ -46,7 +46,7 @@ class Dataset:
     classes: tuple[str, ...]
     columns: tuple[str, ...] = ()
 
-    def scaled(self, scaling: Scaling) -> "Dataset":
+    def scaled(self, scaling: Scaling) -> Dataset:
         def marked(split: Split) -> Split:
             return replace(split, scaling=scaling, fingerprint=scaling.mark(split.fingerprint))
 

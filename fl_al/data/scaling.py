@@ -16,7 +16,7 @@ class Scaling:
     spreads: tuple[float, ...]
 
     @classmethod
-    def of(cls, public: np.ndarray) -> "Scaling":
+    def of(cls, public: np.ndarray) -> Scaling:
         """From rows [N, columns] that no site holds. A few wild values move neither number."""
         low, high = np.quantile(public, [0.02, 0.98], axis=0, method="nearest")
         tamed = public.clip(low, high)

@@ -84,7 +84,7 @@ def _open(path: Path) -> Iterator[TextIO]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield file
-    except (UnicodeDecodeError, csv.Error):
+    except UnicodeDecodeError, csv.Error:
         raise BadInput(f"{path}: is not a table in UTF-8; save it as CSV UTF-8") from None
 
 
@@ -118,7 +118,7 @@ def _check_header(path: Path, header: Header, named: bool, labelled: bool) -> No
             raise BadInput(f"{path}: two columns are headed {header.cells[at]!r}")
 
 
-def lines(path: Path, header: Header) -> Generator[tuple[int, list[str]], None, None]:
+def lines(path: Path, header: Header) -> Generator[tuple[int, list[str]]]:
     """The rows that hold anything. Files that were joined repeat their header."""
     with _open(path) as file:
         below = islice(file, header.line, None)

@@ -62,7 +62,7 @@ class Pretrained(nn.Module):
         states = self.body(pixels.to(self.body.dtype), **self.options).last_hidden_state.float()
         return F.normalize(states[:, 0] if states.ndim == 3 else states.mean(dim=(2, 3)))
 
-    def tune_for(self, device: torch.device) -> "Pretrained":
+    def tune_for(self, device: torch.device) -> Pretrained:
         """Move to the device, in bfloat16 where its hardware computes in that."""
         native = (
             torch.cuda.is_bf16_supported(including_emulation=False)

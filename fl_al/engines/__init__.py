@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 class Engine(Protocol):
     name: str
 
-    def grid(self, folder: Path, job: "Job", run_config: "UserConfig") -> "Grid": ...
+    def grid(self, folder: Path, job: Job, run_config: UserConfig) -> Grid: ...
 
 
-def start(engine: str, configs: Iterable["Config"]) -> AbstractContextManager[Engine]:
+def start(engine: str, configs: Iterable[Config]) -> AbstractContextManager[Engine]:
     """`engine` is inline, ray or ray@HOST:PORT. It starts while the caller prepares its jobs."""
     name, _, address = engine.partition("@")
     return import_module(f"{__name__}.{name}").start(list(configs), address)

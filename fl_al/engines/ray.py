@@ -38,7 +38,7 @@ LEAN = {
 
 
 @contextmanager
-def start(configs: list[Config], address: str) -> Iterator["Host"]:
+def start(configs: list[Config], address: str) -> Iterator[Host]:
     """On this machine, or on the cluster at `address`. Nothing of it outlives the caller."""
     sites = max(config.clients for config in configs)
     device = "cpu" if all(config.device == "cpu" for config in configs) else "gpu"
@@ -77,7 +77,7 @@ class Host:
     keeper: Popen[bytes]
     name = "ray"
 
-    def grid(self, folder: Path, job: "Job", run_config: "UserConfig") -> "Grid":
+    def grid(self, folder: Path, job: Job, run_config: UserConfig) -> Grid:
         from fl_al.engines.remote import RemoteGrid, check_cluster
 
         if self.address:
@@ -105,7 +105,7 @@ class Host:
     def _alive(self) -> Iterator[None]:
         try:
             yield
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.keeper.wait()
             said = (self.scratch / "output").read_text(errors="replace").strip().splitlines()
             raise RunFailed("\n".join(["Ray stopped before the run's end.", *said[-15:]])) from None

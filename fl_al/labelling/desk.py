@@ -25,7 +25,7 @@ class Desk:
     sheet: Sheet
 
     @classmethod
-    def at(cls, folder: Path, classes: Sequence[str]) -> "Desk":
+    def at(cls, folder: Path, classes: Sequence[str]) -> Desk:
         return cls(folder, Sheet(folder, classes))
 
     def ask(self, asked: list[Entry], pixels: Callable[[int], np.ndarray]) -> list[Entry] | None:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from filelock import FileLock
 
@@ -13,8 +13,6 @@ from fl_al.data.table import read_table
 from fl_al.errors import BadInput
 from fl_al.files import write_atomically
 from fl_al.tables import as_text, to_csv
-
-V = TypeVar("V")
 
 SKIPPED = -1
 PICTURES = "waiting"
@@ -83,7 +81,7 @@ class Sheet:
         return _spellings({self.skip: SKIPPED} | {name: i for i, name in enumerate(self.classes)})
 
 
-def _spellings(values: dict[str, V]) -> dict[str, V]:
+def _spellings[V](values: dict[str, V]) -> dict[str, V]:
     """Each value by its name, and by any looser spelling that fits that name alone."""
     loose: dict[str, list[V]] = {}
     for name, value in values.items():
@@ -93,5 +91,5 @@ def _spellings(values: dict[str, V]) -> dict[str, V]:
     return {name: found[0] for name, found in loose.items() if len(found) == 1} | values
 
 
-def _look_up(spellings: dict[str, V], text: str) -> V | None:
+def _look_up[V](spellings: dict[str, V], text: str) -> V | None:
     return spellings.get(text, spellings.get(loosely(text)))

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 def linear(shape: Shape, classes: int) -> nn.Module:

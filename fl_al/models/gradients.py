@@ -26,7 +26,7 @@ defer("opacus")  # its accountants and distributed optimisers take a second to i
 from opacus.grad_sample import GradSampleModule  # noqa: E402
 from opacus.grad_sample.functorch import prepare_layer  # noqa: E402
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+type Loss = Callable[[Tensor, Tensor], Tensor]
 
 CACHED_VALUES, MOST_VALUES = 2**22, 2**27  # held by one pass: 16 MB and 512 MB
 GPU_PARTS = 24  # on a GPU a pass holds one of these, since 16 workers may share the card

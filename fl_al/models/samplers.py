@@ -86,7 +86,7 @@ class Repeated:
         return reduce(Tensor.add_, (call.sum(factors) for call in self.calls))
 
 
-Samples = dict[Tensor, Whole | Ghost | Repeated]
+type Samples = dict[Tensor, Whole | Ghost | Repeated]
 
 
 def together(calls: list[Any]) -> Whole | Ghost | Repeated:

@@ -29,7 +29,7 @@ class Stream:
         self._encryptor = cipher.encryptor()
 
     @classmethod
-    def insecure(cls, *seed: int | str) -> "Stream":
+    def insecure(cls, *seed: int | str) -> Stream:
         """A stream that anyone who knows the seed can repeat."""
         return cls(hashlib.sha256(repr(seed).encode()).digest())
 
@@ -47,7 +47,7 @@ class Stream:
             self._encryptor.update_into(ZEROS[: size - start].data, room[start:].data)
         return words[:-2]
 
-    def uniform(self, *shape: int, device: "Device" = "cpu") -> "Tensor":
+    def uniform(self, *shape: int, device: Device = "cpu") -> Tensor:
         """Float64 in (0, 1), symmetric about one half. Only the bits are made on the CPU."""
         import torch
 
@@ -59,11 +59,11 @@ class Stream:
         words.bitwise_right_shift_(12).bitwise_and_(2**52 - 1).bitwise_or_(1023 << 52)
         return words.view(torch.float64).sub_(1 - 2**-53).view(shape)
 
-    def normal(self, *shape: int, device: "Device" = "cpu") -> "Tensor":
+    def normal(self, *shape: int, device: Device = "cpu") -> Tensor:
         """Standard normal float64."""
         return self.uniform(*shape, device=device).mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))
 
-    def normal_soon(self, count: int, device: "torch.device") -> Callable[[], "Tensor"]:
+    def normal_soon(self, count: int, device: torch.device) -> Callable[[], Tensor]:
         """Call the result once, for `normal`. For a GPU, a thread makes long noise meanwhile."""
         if device.type == "cpu" or 8 * count < len(ZEROS):
             return partial(self.normal, count, device=device)

@@ -10,7 +10,7 @@ from fl_al.reports.page import Figure, Page, Section, Table, count, percent
 from fl_al.reports.run_page import keys_table, setup
 from fl_al.reports.svg import MUTED
 
-Colours = dict[str, str]
+type Colours = dict[str, str]
 
 
 def colours_of(outcome: Outcome) -> Colours:

@@ -34,7 +34,7 @@ class Table:
     def __str__(self) -> str:
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        padded = ("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
         return "\n".join([self.caption, *padded])
 
 
@@ -45,7 +45,7 @@ class Picture:
     about: str
 
     @classmethod
-    def of(cls, pixels: np.ndarray, label: str, about: str) -> "Picture":
+    def of(cls, pixels: np.ndarray, label: str, about: str) -> Picture:
         return cls(base64.b64encode(to_png(pixels, PICTURE_SIZE)).decode(), label, about)
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 from fl_al.labelling.desk import ASKED_FILE, Desk
 from fl_al.reports.public import read_rows
 
-Curve = dict[int, float]
+type Curve = dict[int, float]
 """Values by round."""
 
 

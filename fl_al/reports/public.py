@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -14,8 +14,6 @@ from fl_al.config import Config, parse
 from fl_al.errors import BadInput
 from fl_al.job import JOB_FILE, open_job
 from fl_al.privacy.accountant import Release
-
-T = TypeVar("T")
 
 
 class Round(Struct, frozen=True):
@@ -87,7 +85,7 @@ class PublicRun:
         return self.summary["status"] == "done"
 
 
-def read_rows(path: Path, kind: type[T]) -> list[T]:
+def read_rows[T](path: Path, kind: type[T]) -> list[T]:
     """A CSV file's rows, or none if it is not there yet. Empty cells take their defaults."""
     if not path.exists():
         return []
@@ -99,7 +97,7 @@ def read_rows(path: Path, kind: type[T]) -> list[T]:
             raise BadInput(f"{path} is damaged: {error}") from None
 
 
-def _decode(path: Path, kind: type[T]) -> T:
+def _decode[T](path: Path, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except msgspec.DecodeError as error:

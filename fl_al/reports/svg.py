@@ -17,7 +17,7 @@ _NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 class Node:
     element: Element
 
-    def add(self, tag: str, words: str | None = None, /, **attributes: object) -> "Node":
+    def add(self, tag: str, words: str | None = None, /, **attributes: object) -> Node:
         named = {key.strip("_").replace("_", "-"): _show(v) for key, v in attributes.items()}
         child = SubElement(self.element, tag, named)
         child.text = words and _NOT_XML.sub(" ", words)
@@ -68,7 +68,7 @@ class Axis:
     @classmethod
     def around(
         cls, values: list[float], start: float, end: float, whole: bool = False, snug: bool = False
-    ) -> "Axis":
+    ) -> Axis:
         """With round ticks, `whole` numbers if asked. Unless `snug`, it ends on ticks."""
         low, high = min(values), max(values)
         if high - low <= 1e-9 * abs(high):

@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Mapping
 from functools import cache
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from fl_al.privacy.stream import Stream
 
 FAILURE = 2.0**-40  # for each sum, where who colludes or drops out does not depend on the order
 LEAST_DEGREE = 20  # where fewer would do, a margin against more colluders than were assumed
-
-T = TypeVar("T")
 
 
 class Density(NamedTuple):
@@ -81,7 +79,7 @@ class Graph:
         places = self._places[site] + np.arange(-self.degree // 2, self.degree // 2 + 1)
         return sorted(self._order[places % self.sites].tolist())
 
-    def near(self, site: int, by_site: Mapping[int, T]) -> dict[int, T]:
+    def near[T](self, site: int, by_site: Mapping[int, T]) -> dict[int, T]:
         return {other: by_site[other] for other in self.around(site) if other in by_site}
 
     def suffice(self, present: Collection[int]) -> bool:

@@ -24,7 +24,7 @@ from fl_al.secagg.graph import Graph
 _NONCE = bytes(12)  # each sealing key is for one sum, one dealer and one holder
 _CHUNK = 2**13  # words of a mask drawn at once, so that they stay in the cache
 
-PublicKeys = Mapping[int, bytes]
+type PublicKeys = Mapping[int, bytes]
 
 
 class SumId(Struct, frozen=True):

@@ -43,7 +43,7 @@ class Plugin:
             raise self.fault(f"raised {describe(error)}") from error
         try:
             return torch.as_tensor(result).detach().cpu()
-        except (TypeError, ValueError, RuntimeError):
+        except TypeError, ValueError, RuntimeError:
             raise self.fault(f"returned {type(result).__name__}, not a tensor") from None
 
 

@@ -57,7 +57,7 @@ class Public:
         )
 
     @cached_property
-    def centres(self) -> "Pool":
+    def centres(self) -> Pool:
         """The cell centres. Weighted by `cell_shares`, they stand for all the sites' pools."""
         survey, pixels = self.survey, Pixels(self.config.image_shape or (1, 1, 1))
         rows = torch.arange(len(survey.centres))
@@ -120,11 +120,11 @@ class Pool:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, positions: Tensor) -> "Pool":
+    def __getitem__(self, positions: Tensor) -> Pool:
         """The pool of just these records."""
         return Pool(self._public, self._records, self._rows[positions.cpu()], self._labelled)
 
-    def under(self, model: nn.Module) -> "Pool":
+    def under(self, model: nn.Module) -> Pool:
         """The same records, as another model sees them."""
         return Pool(replace(self._public, model=model), self._records, self._rows, self._labelled)
 
@@ -235,7 +235,7 @@ class Pool:
         return torch.from_numpy((hashes >> 11) / 2**53).to(self._public.device)
 
     @cached_property
-    def labelled(self) -> "Pool":
+    def labelled(self) -> Pool:
         """The records labelled so far. For a `@selector` only."""
         return Pool(self._public, self._records, self._labelled_set()[0])
 
@@ -269,7 +269,7 @@ class Pool:
             raise BadInput("it needs a model whose last layer is an nn.Linear")
         return layers[-1]
 
-    def _each(self, function: Callable[["Pool"], Tensor]) -> Tensor:
+    def _each(self, function: Callable[[Pool], Tensor]) -> Tensor:
         size = self._public.model_batch
         if len(self) > size:
             return by_record(lambda positions: function(self[positions]), len(self), size)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fl_al.config import Config
 from fl_al.privacy.clipping import ClippedSum, clip
-from fl_al.survey.stage import COUNT, Opened, S, Stage
+from fl_al.survey.stage import COUNT, Opened, Stage
 from fl_al.survey.survey import LEAST_CELLS, Survey
 
 PASSES, PASS_SHARE = 6, 0.5 / 6
@@ -23,14 +23,14 @@ def _cell_count(survey: Survey, noise: float) -> int:
     return int(min(max(survey.size.item() / max(20, 8 * noise), LEAST_CELLS), MOST_CELLS))
 
 
-def _with_cells(survey: S, centres: Tensor, counts: Tensor) -> S:
+def _with_cells[S: Survey](survey: S, centres: Tensor, counts: Tensor) -> S:
     places = torch.zeros(len(centres), 0)
     return replace(
         survey, centres=F.normalize(centres).float(), counts=counts.float(), places=places
     )
 
 
-def first_cells(survey: S, stage: Stage, opened: Opened) -> S:
+def first_cells[S: Survey](survey: S, stage: Stage, opened: Opened) -> S:
     """Public random directions, half as many as there will be cells."""
     count = _cell_count(survey, stage.noise_at(PASS_SHARE, opened)) // 2
     return _with_cells(survey, torch.randn(count, survey.axes.shape[1]), torch.ones(count))
@@ -42,7 +42,7 @@ def nearest(points: Tensor, centres: Tensor, count: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class CellPass(Stage[S]):
+class CellPass[S: Survey](Stage[S]):
     last: bool
 
     def measure(self, survey: Survey, encoded: Tensor) -> ClippedSum:

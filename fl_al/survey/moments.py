@@ -9,11 +9,11 @@ from torch import Tensor
 from fl_al.config import Config
 from fl_al.privacy.clipping import ClippedSum, clip
 from fl_al.survey.cells import first_cells
-from fl_al.survey.stage import COUNT, Opened, S, Stage, kept_directions, spectrum
+from fl_al.survey.stage import COUNT, Opened, Stage, kept_directions, spectrum
 from fl_al.survey.survey import Survey
 
 
-class Mean(Stage[S]):
+class Mean[S: Survey](Stage[S]):
     def measure(self, survey: Survey, encoded: Tensor) -> ClippedSum:
         counted = F.pad(clip(encoded, 1), (0, 1), value=COUNT)
         return ClippedSum(counted.sum(dim=0), math.hypot(1, COUNT))
@@ -26,7 +26,7 @@ class Mean(Stage[S]):
         return replace(survey, size=size.float(), mean=mean.float())
 
 
-class Covariance(Stage[S]):
+class Covariance[S: Survey](Stage[S]):
     """Of the records' directions from the mean (Dwork, Talwar, Thakurta and Zhang, 2014)."""
 
     def measure(self, survey: Survey, encoded: Tensor) -> ClippedSum:

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,8 +10,6 @@ from torch import Tensor
 from fl_al.config import Config
 from fl_al.privacy.clipping import ClippedSum
 from fl_al.survey.survey import Survey
-
-S = TypeVar("S", bound=Survey)
 
 COUNT = 0.3  # the length of a record's count, beside its vector of length 1
 
@@ -26,7 +23,7 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Stage(ABC, Generic[S]):
+class Stage[S: Survey](ABC):
     name: str
     share: float  # of the statistics' μ²
 

@@ -22,7 +22,7 @@ class Survey(Struct, frozen=True, tag=True):
     places: Tensor  # each cell's place in the graph of cells, [K, g]
 
     @classmethod
-    def blank(cls, width: int) -> "Survey":
+    def blank(cls, width: int) -> Survey:
         """What is known before any release. It is usable, as is every later survey."""
         axes = torch.randn(width, min(width, 48))
         centres = F.normalize(torch.randn(LEAST_CELLS, axes.shape[1]))

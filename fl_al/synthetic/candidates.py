@@ -31,18 +31,18 @@ class Batch(Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, rows: Tensor) -> "Batch":
+    def __getitem__(self, rows: Tensor) -> Batch:
         starts = None if self.starts is None else self.starts[rows]
         return Batch(self.sites[rows], self.numbers[rows], self.images[rows], starts)
 
     @classmethod
-    def of(cls, site: int, numbers: Tensor, images: Tensor, starts: Tensor | None) -> "Batch":
+    def of(cls, site: int, numbers: Tensor, images: Tensor, starts: Tensor | None) -> Batch:
         """From images in [0, 1]."""
         starts = None if starts is None else _bytes(starts)
         return cls(torch.full_like(numbers, site), numbers, _bytes(images), starts)
 
     @classmethod
-    def join(cls, batches: list["Batch"]) -> "Batch":
+    def join(cls, batches: list[Batch]) -> Batch:
         sites, numbers, images = (
             torch.cat([getattr(batch, name) for batch in batches])
             for name in ("sites", "numbers", "images")
@@ -101,7 +101,7 @@ class Candidates:
     _encoded: dict[tuple[str, int], Tensor] = field(default_factory=dict)
 
     @classmethod
-    def drawn(cls, config: Config, site: int, generator: nn.Module, width: int) -> "Candidates":
+    def drawn(cls, config: Config, site: int, generator: nn.Module, width: int) -> Candidates:
         """The latent vectors, of that `width`, follow from the seed and the site alone."""
         size, device = share(config, config.candidates), device_for(config.device)
         draws = np.random.default_rng(public_seed(config.seed, site, "latents"))
@@ -110,7 +110,7 @@ class Candidates:
         return cls(site, size, lambda rows: generator(latents[rows]), generator, latents)
 
     @classmethod
-    def real(cls, config: Config, site: int) -> "Candidates":
+    def real(cls, config: Config, site: int) -> Candidates:
         """A simulation's yardstick, read from its data set. No site sends these."""
         pool = cut(config).site(site)
         rows = np.random.default_rng(config.seed).permutation(pool.rows)

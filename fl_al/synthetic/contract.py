@@ -81,7 +81,7 @@ def _check_scorer(config: Config) -> None:
     pool = LivePool.of(Public(config, survey, model, 1), images, np.arange(3, dtype=np.uint64))
     try:
         differentiable = isinstance(plugin, Scorer) and plugin(pool).requires_grad
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         differentiable = False
     if not differentiable:
         raise plugin.fault(f"{config.search} needs a differentiable @scorer; use ranking")

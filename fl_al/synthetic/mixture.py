@@ -26,7 +26,7 @@ class Mixture(Survey, frozen=True):
     tones: Tensor  # the share of pixels in each of LEVELS equal ranges of brightness
 
     @classmethod
-    def blank(cls, width: int) -> "Mixture":
+    def blank(cls, width: int) -> Mixture:
         survey = Survey.blank(width)
         cells = len(survey.centres)
         return cls(

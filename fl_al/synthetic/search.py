@@ -20,7 +20,7 @@ class LivePool(Pool):
     """A pool of generated images, whose tensors keep their gradients."""
 
     @classmethod
-    def of(cls, public: Public, images: Tensor, digests: np.ndarray) -> "LivePool":
+    def of(cls, public: Public, images: Tensor, digests: np.ndarray) -> LivePool:
         features = public.survey.embed(encoder_for(public.config)(images))
         records = Records(features, digests, lambda rows: images[rows])
         return cls(public, records, torch.arange(len(images)))
