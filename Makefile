@@ -1,4 +1,5 @@
-PYTHON ?= python$(shell cat .python-version)
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: run test test-slow bench format
@@ -22,8 +23,10 @@ format: .venv/installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-.venv/installed: pyproject.toml .python-version
+$(BIN)/python$(VERSION):
 	$(PYTHON) -m venv --clear .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python$(VERSION)
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	touch $@
