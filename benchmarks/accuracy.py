@@ -30,6 +30,14 @@ def ways_of(config: str) -> Settings:
 
 
 UNEVEN = {"partition": "dirichlet", "alpha": 0.1}
+SMALL = {  # what two cores allow
+    "rounds": 1,
+    "initial-labels": 950,
+    "candidates": 1000,
+    "unlabelled": 950,
+    "ensemble": 1,
+    "classifier-steps": 100,
+}
 GROUPS = {
     "defaults": Group(
         ["mmmi"],
@@ -38,7 +46,6 @@ GROUPS = {
             "mnist-5k": ("default", {}),
             "mnist": ("mnist", {}),
             "cifar10-140": ("cifar10", {}),
-            "cifar10-224": ("cifar10", {"image-size": 224}),
         },
     ),
     "selectors": Group(
@@ -69,11 +76,11 @@ GROUPS = {
     ),
     "gan": Group(["paper"], 3, ways_of("synthetic-mnist-gan")),
     "synthetic-cifar10": Group(
-        ["rand-s", "var-so"],
+        ["rand-s"],
         1,
         {
-            "wgan-gp": ("synthetic-cifar10", {"gan-steps": 2500}),  # of the config's 50,000
-            "mixture": ("synthetic-cifar10", {"generator": "mixture"}),
+            "wgan-gp": ("synthetic-cifar10", SMALL | {"gan-steps": 100, "gan-sample-rate": 0.001}),
+            "mixture": ("synthetic-cifar10", SMALL | {"generator": "mixture"}),
         },
     ),
 }
