@@ -7,7 +7,7 @@ its weights with another or is called on inputs of several shapes.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -175,6 +175,17 @@ class ClippedGradients:
 
 
 @contextmanager
+def _whole_products() -> Iterator[None]:
+    """With shortened ones, such as TF32's, a record's share of the sum would not match its norm."""
+    backends: Any = torch.backends
+    with ExitStack() as stack, backends.cudnn.flags(enabled=True, allow_tf32=False):
+        for matmul in backends.cuda.matmul, backends.mkldnn.matmul:
+            stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+            matmul.fp32_precision = "ieee"
+        yield
+
+
+@contextmanager
 def clipped_gradients(
     model: nn.Module, bound: float, loss: Loss = descent.loss
 ) -> Iterator[ClippedGradients]:
@@ -184,8 +195,7 @@ def clipped_gradients(
     """
     hooked = _Hooked(model.eval(), loss_reduction="sum")
     try:
-        # With cuDNN's 10-bit products, a record's share of the sum would not match its norm.
-        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.enable_grad(), _whole_products():
             yield ClippedGradients(hooked, bound, loss)
     finally:
         hooked.to_standard_module().eval()

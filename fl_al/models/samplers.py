@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.linalg import vector_norm
 from torch.nn.grad import conv2d_weight
 
-ROUNDING = 16  # machine epsilons allowed for the error in a product of two Gram entries
+ROUNDING = 16  # machine epsilons allowed for the error in summing a record's positions
 WRITE_COST = 32  # multiplications that take as long as writing a value and reading it back
 LARGE = 2**23  # multiplications for each record, from which a convolution beats copying patches
 
@@ -71,13 +71,8 @@ class Repeated:
     values = 0
 
     def norms(self) -> Tensor:
-        """In 64 bits, since a finite difference's calls cancel. The sum's rounding is added."""
         sides = zip(*(c.positions(c.inputs, c.backprops) for c in self.calls), strict=True)
-        left, right = (torch.cat(side, dim=1).double() for side in sides)
-        uncancelled = (vector_norm(left, dim=2) * vector_norm(right, dim=2)).sum(dim=1)
-        dtype = self.calls[0].inputs.dtype
-        error = ROUNDING * torch.finfo(dtype).eps * uncancelled
-        return (_ghost_norms(left, right) + error).to(dtype)
+        return _ghost_norms(*(torch.cat(side, dim=1) for side in sides))
 
     def keep(self, records: Tensor) -> Self:
         return replace(self, calls=[call.keep(records) for call in self.calls])
@@ -99,13 +94,17 @@ def together(calls: list[Any]) -> Whole | Ghost | Repeated:
 
 
 def _ghost_norms(left: Tensor, right: Tensor) -> Tensor:
-    """Never too small, even where the products cancel and leave only rounding errors."""
+    """Never too small, even where the positions cancel and leave only rounding errors.
+
+    A Gram entry's error grows with the width, so those are in 64 bits. The sum's own is added.
+    """
     if left.shape[1] == 1:
         return _length(left) * _length(right)
-    products = _gram(left) * _gram(right)
-    uncancelled = products.diagonal(dim1=1, dim2=2).sqrt().sum(dim=1).square()
-    error = ROUNDING * torch.finfo(products.dtype).eps * uncancelled
-    return (products.sum(dim=(1, 2)).clamp(min=0) + error).sqrt()
+    products = _gram(left.double()) * _gram(right.double())
+    uncancelled = products.diagonal(dim1=1, dim2=2).sqrt().sum(dim=1)
+    in_grams = (left.shape[2] + right.shape[2] + ROUNDING) * torch.finfo(torch.float64).eps
+    norms = (products.sum(dim=(1, 2)).clamp(min=0) + in_grams * uncancelled.square()).sqrt()
+    return (norms + ROUNDING * torch.finfo(left.dtype).eps * uncancelled).to(left.dtype)
 
 
 def _length(rows: Tensor) -> Tensor:

@@ -220,6 +220,26 @@ def test_products_that_cancel_never_pass_the_bound(gap, width):
         assert ours(in_two_calls, inputs, slopes, 1.0, torch.mul).norm() <= 1 + 1e-4
 
 
+@pytest.mark.parametrize("width", [1024, 4096, 50_000])
+def test_flat_rows_whose_errors_all_lean_one_way_never_pass_the_bound(width):
+    model, slopes = nn.Linear(width, 3, bias=False), torch.tensor([[[1.0] * 3, [-1.0] * 3]])
+    for level in range(128, 255):
+        inputs = (torch.tensor([level, level + 1]) / 255).view(1, 2, 1).expand(1, 2, width)
+        assert 0.099 < ours(model, inputs, slopes, 0.1, torch.mul).norm() <= 0.1 + 1e-5
+
+
+def test_a_callers_short_products_are_set_aside_for_the_step():
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with clipped_gradients(nn.Linear(4, 2), 1.0) as gradients:
+            assert gradients([(torch.ones(1, 4), torch.tensor([0]))]).values.any()
+            assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+            assert torch.backends.mkldnn.matmul.fp32_precision == "ieee"
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 @pytest.mark.parametrize("positions", [1, 2])
 def test_squares_that_underflow_never_pass_the_bound(positions):
     inputs, slopes = torch.full([1, positions, 64], 1e18), torch.full([1, positions, 64], 1e-24)
